@@ -1,0 +1,3 @@
+//! Moves frames in order between processes.
+
+pub mod shm;
