@@ -1,6 +1,243 @@
 //! Shared memory between the ranks of one host.
 
-/// Makes the unnamed segment that `ranks` processes will share.
-pub fn create_segment(_ranks: usize) -> std::io::Result<std::os::fd::OwnedFd> {
-    Ok(rustix::fs::memfd_create("muster", rustix::fs::MemfdFlags::CLOEXEC)?)
+mod bell;
+mod direct;
+mod ring;
+mod segment;
+mod sync;
+#[cfg(all(test, not(loom)))]
+mod tests;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use direct::AddressSpace;
+use ring::{Reader, Writer};
+use segment::MappedRing;
+pub use segment::{MAX_RANKS, Segment, create_segment};
+
+use crate::{Denied, Doorbell, Event, Header, Process, Transport};
+
+/// Frames taken from one peer before the others get a turn.
+const BURST: u32 = 32;
+
+/// Lets `ancestor` and its descendants, the other ranks, copy this process's memory where the Yama
+/// security module would forbid it.
+pub fn admit_descendants_of(ancestor: u32) {
+    if let Some(pid) = rustix::process::Pid::from_raw(ancestor as i32) {
+        // This fails where there is no Yama, and then nothing needs allowing.
+        _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(pid));
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+enum Access {
+    #[default]
+    Untried,
+    Direct(AddressSpace),
+    Denied,
+}
+
+#[derive(Default)]
+struct Peer {
+    writer: Option<Box<Writer<MappedRing>>>,
+    access: Access,
+    has_reader: bool,
+    known_dead: bool,
+}
+
+/// One rank's end of the segment.
+pub struct SharedMemory {
+    segment: Arc<Segment>,
+    me: Process,
+    peers: Vec<Peer>,
+    /// Only the rings that peers have opened, so an empty poll costs what is in use.
+    readers: Vec<(Process, Reader<MappedRing>)>,
+    /// The reader that gave the last frame, and how many it has given in a row.
+    turn: usize,
+    burst: u32,
+    news_seen: u32,
+    /// Dead peers whose rings may still hold frames.
+    dying: Vec<Process>,
+    /// Present if direct copies are allowed.
+    identity: Option<Box<u64>>,
+}
+
+impl SharedMemory {
+    /// Joins the segment as rank `me`, with direct copies if `direct`.
+    ///
+    /// # Safety
+    /// Nothing else, in any process, joins the segment as `me`.
+    pub unsafe fn new(segment: Segment, me: Process, direct: bool) -> io::Result<Self> {
+        Ok(Self {
+            identity: direct.then(|| segment.mailbox(me).identity.publish()).transpose()?,
+            peers: segment.ranks().map(|_| Peer::default()).collect(),
+            segment: Arc::new(segment),
+            me,
+            readers: Vec::new(),
+            turn: 0,
+            burst: 0,
+            news_seen: 0,
+            dying: Vec::new(),
+        })
+    }
+
+    #[cold]
+    fn open(segment: &Arc<Segment>, me: Process, to: Process) -> Box<Writer<MappedRing>> {
+        segment.opened(to)[me.index()].store(true, Ordering::Release);
+        segment.announce(to);
+        // SAFETY: only `me` writes this ring, and it keeps its one writer in `peers`.
+        Box::new(Writer::new(unsafe { segment.ring(me, to) }))
+    }
+
+    #[cold]
+    fn read_news(&mut self) {
+        for (rank, peer) in self.segment.ranks().zip(&mut self.peers) {
+            // Death first: a ring that the peer opened with its last breath is then seen too.
+            if !peer.known_dead && self.segment.mailbox(rank).dead.load(Ordering::Acquire) {
+                (peer.known_dead, peer.access) = (true, Access::Denied);
+                self.dying.push(rank);
+            }
+            if !peer.has_reader
+                && self.segment.opened(self.me)[rank.index()].load(Ordering::Acquire)
+            {
+                peer.has_reader = true;
+                // SAFETY: only `me` reads this ring, and `has_reader` keeps it to one reader.
+                let ring = unsafe { self.segment.ring(rank, self.me) };
+                self.readers.push((rank, Reader::new(ring)));
+            }
+        }
+    }
+
+    /// A dead peer whose frames have all been read.
+    #[cold]
+    fn next_death(&mut self) -> Option<Process> {
+        let has_frames = |dead: Process| {
+            self.readers.iter().any(|(from, reader)| *from == dead && reader.is_ready())
+        };
+        let index = self.dying.iter().position(|&dead| !has_frames(dead))?;
+        Some(self.dying.remove(index))
+    }
+
+    /// Runs a direct copy. One denial holds for good: its cause seldom goes away.
+    fn copy(
+        &mut self,
+        peer: Process,
+        copy: impl FnOnce(AddressSpace) -> Result<(), Denied>,
+    ) -> Result<(), Denied> {
+        let space = self.address_space(peer).ok_or(Denied)?;
+        copy(space).inspect_err(|_| self.peers[peer.index()].access = Access::Denied)
+    }
+
+    fn address_space(&mut self, peer: Process) -> Option<AddressSpace> {
+        let mailbox = self.segment.mailbox(peer);
+        let access = &mut self.peers[peer.index()].access;
+        if matches!(access, Access::Untried) {
+            let space = self.identity.as_ref().and_then(|_| mailbox.identity.verify());
+            *access = space.map_or(Access::Denied, Access::Direct);
+        }
+        match *access {
+            // The pid of a dead rank may pass to another process.
+            Access::Direct(space) if !mailbox.dead.load(Ordering::Acquire) => Some(space),
+            _ => None,
+        }
+    }
+}
+
+impl Transport for SharedMemory {
+    fn fragment(&self, total: usize) -> usize {
+        // Several pieces keep both cores copying at once, but each costs a cache line's trip.
+        (total / 4)
+            .next_power_of_two()
+            .clamp(2 << 10, 32 << 10)
+            .min(self.segment.shape().max_payload())
+    }
+
+    fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]> {
+        let writer = &mut self.peers[to.index()].writer;
+        writer.get_or_insert_with(|| Self::open(&self.segment, self.me, to)).reserve(len)
+    }
+
+    fn commit(&mut self, to: Process, header: &Header) {
+        self.peers[to.index()].writer.as_mut().expect("no frame is reserved").commit(header);
+        self.segment.mailbox(to).bell.ring();
+    }
+
+    fn receive(&mut self) -> Option<Event<'_>> {
+        if let Some((from, reader)) = self.readers.get_mut(self.turn)
+            && reader.release()
+        {
+            self.segment.mailbox(*from).bell.ring();
+        }
+        let news = self.segment.mailbox(self.me).news.load(Ordering::Acquire);
+        if news != self.news_seen {
+            self.news_seen = news;
+            self.read_news();
+        }
+        if !self.dying.is_empty()
+            && let Some(dead) = self.next_death()
+        {
+            return Some(Event::Died(dead));
+        }
+        let count = self.readers.len();
+        let first = self.turn + usize::from(self.burst >= BURST);
+        let turn =
+            (first..count).chain(0..first.min(count)).find(|&i| self.readers[i].1.is_ready())?;
+        self.burst = if turn == first && turn == self.turn { self.burst + 1 } else { 0 };
+        self.turn = turn;
+        let (from, reader) = &mut self.readers[turn];
+        let (header, payload) = reader.next()?;
+        Some(Event::Frame { from: *from, header, payload })
+    }
+
+    fn is_direct(&mut self, peer: Process) -> bool {
+        self.address_space(peer).is_some()
+    }
+
+    unsafe fn read_direct(
+        &mut self,
+        peer: Process,
+        remote: u64,
+        local: *mut u8,
+        len: usize,
+    ) -> Result<(), Denied> {
+        // SAFETY: the caller's promise is the same.
+        self.copy(peer, |space| unsafe { space.read(remote, local, len) })
+    }
+
+    unsafe fn write_direct(
+        &mut self,
+        peer: Process,
+        remote: u64,
+        local: *const u8,
+        len: usize,
+    ) -> Result<(), Denied> {
+        // SAFETY: the caller's promise is the same.
+        self.copy(peer, |space| unsafe { space.write(remote, local, len) })
+    }
+
+    fn doorbell(&self) -> Arc<dyn Doorbell> {
+        Arc::new(RankBell { segment: Arc::clone(&self.segment), rank: self.me })
+    }
+}
+
+struct RankBell {
+    segment: Arc<Segment>,
+    rank: Process,
+}
+
+impl Doorbell for RankBell {
+    fn arm(&self) -> u32 {
+        self.segment.mailbox(self.rank).bell.arm()
+    }
+
+    fn sleep(&self, ticket: u32, limit: Duration) -> bool {
+        self.segment.mailbox(self.rank).bell.sleep(ticket, limit)
+    }
+
+    fn ring(&self) {
+        self.segment.mailbox(self.rank).bell.ring();
+    }
 }

@@ -1,0 +1,218 @@
+//! A one-way channel between two processes.
+//!
+//! A frame takes one slot, a cache line that the reader polls for its stamp. A small payload sits
+//! in the slot and a larger one in the data area, at a place that both ends work out for
+//! themselves. Every word has one writer and a frame appears in one store, so a process that is
+//! killed at any instruction leaves the ring whole.
+
+use super::sync::{AtomicBool, AtomicU32, AtomicU64, Cell, Ordering};
+use crate::{Header, MIN_FRAGMENT};
+
+pub(super) const LINE: usize = 64;
+
+/// The sizes of a ring. Both are powers of two.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    pub slots: usize,
+    pub bytes: usize,
+}
+
+impl Shape {
+    /// A quarter of the data area, so that a payload fits despite the gap left at the wrap and the
+    /// room that the reader has not reported yet.
+    pub fn max_payload(self) -> usize {
+        self.bytes / 4
+    }
+}
+
+#[derive(Default)]
+#[repr(C, align(64))]
+pub(super) struct Slot {
+    /// The low bits of the frame's number, counted from one. An earlier lap never has the same.
+    stamp: AtomicU32,
+    len: Cell<u32>,
+    header: Cell<Header>,
+    payload: Cell<[u8; MIN_FRAGMENT]>,
+}
+
+/// How far the reader has come. Off the path of a message: the writer looks only when it is full.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub(super) struct Control {
+    frames_read: AtomicU64,
+    bytes_read: AtomicU64,
+    /// Set by the writer while it waits for room.
+    stalled: AtomicBool,
+}
+
+/// Where a ring lives: in the segment, or in loom's model of it.
+///
+/// # Safety
+/// All methods give the same memory each time, of the size that `shape` states, and no code but
+/// one [`Writer`] and one [`Reader`] uses it.
+pub(super) unsafe trait Memory {
+    fn shape(&self) -> Shape;
+    fn control(&self) -> &Control;
+    /// The slot of the frame with this number.
+    fn slot(&self, frame: u64) -> &Slot;
+    fn data(&self, offset: usize, len: usize) -> *const u8;
+    fn data_mut(&self, offset: usize, len: usize) -> *mut u8;
+}
+
+/// Frames and data bytes since the ring began.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    frames: u64,
+    bytes: u64,
+}
+
+impl Position {
+    /// Steps over a frame, and returns its payload's offset if that is in the data area.
+    #[inline]
+    fn advance(&mut self, shape: Shape, len: usize) -> Option<usize> {
+        self.frames += 1;
+        if len <= MIN_FRAGMENT {
+            return None;
+        }
+        assert!(len <= shape.max_payload(), "a frame of {len} bytes does not fit the ring");
+        let mut offset = self.bytes as usize & (shape.bytes - 1);
+        if offset + len > shape.bytes {
+            self.bytes += (shape.bytes - offset) as u64;
+            offset = 0;
+        }
+        self.bytes += len.next_multiple_of(LINE) as u64;
+        Some(offset)
+    }
+}
+
+pub(super) struct Writer<M> {
+    memory: M,
+    written: Position,
+    /// `written` once the reserved frame is committed.
+    reserved: Position,
+    reserved_len: u32,
+    /// The reader's position when last looked at.
+    read: Position,
+    stalled: bool,
+}
+
+impl<M: Memory> Writer<M> {
+    pub fn new(memory: M) -> Self {
+        let start = Position::default();
+        Self {
+            memory,
+            written: start,
+            reserved: start,
+            reserved_len: 0,
+            read: start,
+            stalled: false,
+        }
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
+        let mut end = self.written;
+        let offset = end.advance(self.memory.shape(), len);
+        if !self.fits(end) && !self.look_for_room(end) {
+            return None;
+        }
+        (self.reserved, self.reserved_len) = (end, len as u32);
+        let payload = match offset {
+            Some(offset) => self.memory.data_mut(offset, len),
+            None => self.memory.slot(self.written.frames).payload.for_write().cast(),
+        };
+        // SAFETY: `fits` showed that the reader has left these bytes, and it does not come back
+        // to them before `commit`, which ends this borrow.
+        Some(unsafe { std::slice::from_raw_parts_mut(payload, len) })
+    }
+
+    #[inline]
+    pub fn commit(&mut self, header: &Header) {
+        assert!(self.reserved.frames > self.written.frames, "no frame is reserved");
+        let slot = self.memory.slot(self.written.frames);
+        // SAFETY: the slot is reserved, so the reader looks at nothing but its stamp.
+        unsafe {
+            slot.header.for_write().write(*header);
+            slot.len.for_write().write(self.reserved_len);
+        }
+        self.written = self.reserved;
+        slot.stamp.store(self.written.frames as u32, Ordering::Release);
+    }
+
+    #[inline]
+    fn fits(&self, end: Position) -> bool {
+        let shape = self.memory.shape();
+        end.frames - self.read.frames <= shape.slots as u64
+            && end.bytes - self.read.bytes <= shape.bytes as u64
+    }
+
+    #[cold]
+    fn look_for_room(&mut self, end: Position) -> bool {
+        let control = self.memory.control();
+        self.read.frames = control.frames_read.load(Ordering::Acquire);
+        self.read.bytes = control.bytes_read.load(Ordering::Acquire);
+        let stalled = !self.fits(end);
+        if stalled != self.stalled {
+            self.stalled = stalled;
+            control.stalled.store(stalled, Ordering::Relaxed);
+        }
+        !stalled
+    }
+}
+
+pub(super) struct Reader<M> {
+    memory: M,
+    read: Position,
+    reported: Position,
+}
+
+impl<M: Memory> Reader<M> {
+    pub fn new(memory: M) -> Self {
+        Self { memory, read: Position::default(), reported: Position::default() }
+    }
+
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        let stamp = self.memory.slot(self.read.frames).stamp.load(Ordering::Acquire);
+        stamp == (self.read.frames + 1) as u32
+    }
+
+    /// The next frame. Its room stays taken until [`Self::release`].
+    #[inline]
+    pub fn next(&mut self) -> Option<(Header, &[u8])> {
+        if !self.is_ready() {
+            return None;
+        }
+        let slot = self.memory.slot(self.read.frames);
+        // SAFETY: the stamp shows that the writer has finished with the slot.
+        let (header, len) = unsafe { (*slot.header.for_read(), *slot.len.for_read() as usize) };
+        let payload = match self.read.advance(self.memory.shape(), len) {
+            Some(offset) => self.memory.data(offset, len),
+            None => slot.payload.for_read().cast(),
+        };
+        // SAFETY: `advance` kept the range inside the ring, and the writer stays out of it until
+        // `release`, which ends this borrow.
+        Some((header, unsafe { std::slice::from_raw_parts(payload, len) }))
+    }
+
+    /// Gives back the room of the frames read, an eighth of the ring at a time, so that a waiting
+    /// writer does not pull the control line away for each. True if the writer should be woken.
+    #[inline]
+    pub fn release(&mut self) -> bool {
+        let shape = self.memory.shape();
+        if self.read.frames - self.reported.frames <= shape.slots as u64 / 8
+            && self.read.bytes - self.reported.bytes <= shape.bytes as u64 / 8
+        {
+            return false;
+        }
+        self.reported = self.read;
+        let control = self.memory.control();
+        control.frames_read.store(self.read.frames, Ordering::Release);
+        control.bytes_read.store(self.read.bytes, Ordering::Release);
+        control.stalled.load(Ordering::Relaxed)
+    }
+}
+
+#[cfg(test)]
+#[path = "ring_tests.rs"]
+mod tests;

@@ -1,0 +1,98 @@
+use std::os::fd::OwnedFd;
+
+use super::*;
+
+const A: Process = Process(0);
+const B: Process = Process(1);
+const C: Process = Process(2);
+const LONG: Duration = Duration::from_secs(60);
+
+fn ranks<const N: usize>(direct: bool) -> (OwnedFd, [SharedMemory; N]) {
+    let file = create_segment(N).unwrap();
+    let ranks = std::array::from_fn(|rank| {
+        let segment = Segment::map(&file, N).unwrap();
+        // SAFETY: each rank joins once.
+        unsafe { SharedMemory::new(segment, Process(rank as u32), direct) }.unwrap()
+    });
+    (file, ranks)
+}
+
+fn send(from: &mut SharedMemory, to: Process, payload: &[u8]) -> bool {
+    let Some(room) = from.reserve(to, payload.len()) else { return false };
+    room.copy_from_slice(payload);
+    from.commit(to, &[1, 2, 3]);
+    true
+}
+
+fn frame(from: Process, payload: &[u8]) -> Option<Event<'_>> {
+    Some(Event::Frame { from, header: [1, 2, 3], payload })
+}
+
+#[test]
+fn a_death_is_reported_once_after_the_last_frame() {
+    let (file, [mut a, mut b]) = ranks(false);
+    assert!(send(&mut a, B, b"last") && send(&mut a, B, &[7; 2000]));
+    Segment::map(&file, 2).unwrap().declare_dead(A);
+    assert_eq!(b.receive(), frame(A, b"last"));
+    assert_eq!(b.receive(), frame(A, &[7; 2000]));
+    assert_eq!(b.receive(), Some(Event::Died(A)));
+    assert_eq!(b.receive(), None);
+}
+
+#[test]
+fn a_flood_from_one_peer_does_not_starve_another() {
+    let (_file, [mut a, mut b, mut c]) = ranks(false);
+    while send(&mut a, C, b"flood") {}
+    assert!(send(&mut b, C, b"drop"));
+    assert!((0..=BURST + 1).any(|_| c.receive() == frame(B, b"drop")));
+}
+
+#[test]
+fn frames_room_and_deaths_ring_the_bell() {
+    let (file, [mut a, mut b]) = ranks(false);
+    let (bell_a, bell_b) = (a.doorbell(), b.doorbell());
+    assert!(!bell_b.sleep(bell_b.arm(), Duration::from_millis(1)));
+
+    assert!(send(&mut a, B, b"opens the ring"));
+    let ticket = bell_b.arm();
+    let sleeper = std::thread::spawn(move || bell_b.sleep(ticket, LONG));
+    while send(&mut a, B, b"fills it") {}
+    assert!(sleeper.join().unwrap());
+
+    let ticket = bell_a.arm();
+    while b.receive().is_some() {}
+    assert!(bell_a.sleep(ticket, LONG));
+
+    let ticket = bell_a.arm();
+    Segment::map(&file, 2).unwrap().declare_dead(B);
+    assert!(bell_a.sleep(ticket, LONG));
+}
+
+#[test]
+fn direct_copies_go_both_ways_until_one_is_denied() {
+    let (_file, [mut a, _b]) = ranks(true);
+    let (mut theirs, mut mine) = ([1u8; 100], [0u8; 100]);
+    let remote = theirs.as_mut_ptr() as u64;
+    // SAFETY: both arrays have 100 bytes, and the kernel refuses the address 8.
+    unsafe {
+        assert_eq!(a.read_direct(B, remote, mine.as_mut_ptr(), 100), Ok(()));
+        assert_eq!(a.write_direct(B, remote, [2; 100].as_ptr(), 100), Ok(()));
+        assert_eq!(a.read_direct(B, 8, mine.as_mut_ptr(), 100), Err(Denied));
+    }
+    assert_eq!((mine, theirs), ([1; 100], [2; 100]));
+    assert!(!a.is_direct(B));
+}
+
+#[test]
+fn a_pid_is_not_trusted_without_the_published_word() {
+    let (_file, [mut a, mut b, _c]) = ranks(true);
+    **b.identity.as_mut().unwrap() ^= 1;
+    assert!(!a.is_direct(B));
+    assert!(a.is_direct(C));
+}
+
+#[test]
+fn a_segment_of_the_wrong_size_is_refused() {
+    assert!(create_segment(0).is_err() && create_segment(MAX_RANKS + 1).is_err());
+    assert!(Segment::map(create_segment(2).unwrap(), 3).is_err());
+}
