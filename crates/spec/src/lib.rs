@@ -1,1 +1,51 @@
-//! Reads the API table.
+//! Reads the API table in `spec/` and generates the C header and the library's exports from it.
+//!
+//! The table is embedded, and every generator returns text: this crate touches no files.
+
+mod c;
+mod probe;
+mod rust;
+mod table;
+
+use table::Table;
+
+/// An application binary interface that the table describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abi {
+    /// That of `libmpi.so.12`.
+    Mpich,
+}
+
+/// The release of MPICH whose ABI we match, as major, minor and patch.
+pub const MPICH_RELEASE: [u32; 3] = [5, 0, 2];
+
+/// The exported functions that are not yet done, without their `PMPI_` names, in order.
+pub fn pending_functions() -> Vec<String> {
+    let table = Table::embedded(Abi::Mpich);
+    let pending = table.forms().filter(|form| form.function.pending);
+    let mut names: Vec<_> = pending.map(|form| form.name()).collect();
+    names.sort();
+    names
+}
+
+/// Our `mpi.h`.
+pub fn header(abi: Abi) -> String {
+    c::header(&Table::embedded(abi))
+}
+
+/// A C11 program that prints every constant, size and offset of the `mpi.h` it is compiled with,
+/// and compiles only if every type and prototype is the table's. It needs no library.
+pub fn abi_probe(abi: Abi) -> String {
+    probe::program(&Table::embedded(abi))
+}
+
+/// Rust items for the ABI's types, constants and exported variables, to be `include!`d.
+pub fn rust_abi(abi: Abi) -> String {
+    rust::abi(&Table::embedded(abi))
+}
+
+/// The exported functions, to be `include!`d where the items of [`rust_abi`] and `Arg`, `Out`,
+/// `Origin` and `Needs` are in scope.
+pub fn rust_exports(abi: Abi) -> String {
+    rust::exports(&Table::embedded(abi))
+}

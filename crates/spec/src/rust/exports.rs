@@ -1,0 +1,83 @@
+//! The exported functions: two names over one body, which calls the hand-written implementation.
+
+use super::{parameter_type, return_type};
+use crate::table::{Form, Kind, Parameter, Returns, Table};
+
+const ALLOW: &str = "#[allow(non_snake_case, unused_unsafe, unused_variables, clippy::all, \
+                     clippy::undocumented_unsafe_blocks)]";
+
+pub fn exports(table: &Table) -> String {
+    let export = |form| export(form, table.implementation(form).expect("checked when parsed"));
+    table.forms().map(export).collect()
+}
+
+/// Parameters have the names of `form` and the types of `target`, which it shares a body with.
+fn export(form: Form, target: Form) -> String {
+    let (name, returns) = (form.name(), return_type(form.function));
+    let names = || form.parameters().map(|(parameter, _)| parameter.name.as_str());
+    let typed = |(name, parameter)| format!("r#{name}: {}", parameter_type(parameter));
+    let parameters = join(names().zip(target.parameters()).map(typed));
+    let arguments = join(names().map(|name| format!("r#{name}")));
+
+    let callee = format!("crate::api::{}", implementation_name(&target.function.name));
+    let call = if form.function.returns != Returns::ErrorCode {
+        format!("unsafe {{ {callee}({arguments}) }}")
+    } else {
+        let closure = if form.function.pending || target.function.pending {
+            "|| crate::entry::pending()".to_owned()
+        } else {
+            let large = target.function.by_form.then(|| target.large.to_string());
+            let wrapped = join(names().zip(target.parameters()).map(wrap).chain(large));
+            format!("move || unsafe {{ {callee}({wrapped}) }}")
+        };
+        let needs = if form.function.anytime { "Nothing" } else { "Init" };
+        format!("crate::entry::call({name:?}, Origin::{}, Needs::{needs}, {closure})", origin(form))
+    };
+
+    // The body has the exports' ABI so that each of them is a single jump.
+    let signature = format!("({parameters}){returns}");
+    let mut text = format!(
+        "{ALLOW}\nunsafe extern \"C-unwind\" fn body_{name}{signature} {{\n    {call}\n}}\n"
+    );
+    for prefix in ["", "P"] {
+        text += &format!(
+            "{ALLOW}\n#[unsafe(no_mangle)]\n\
+             pub unsafe extern \"C-unwind\" fn {prefix}{name}{signature} {{\n    \
+             unsafe {{ body_{name}({arguments}) }}\n}}\n"
+        );
+    }
+    text + "\n"
+}
+
+fn join(parts: impl Iterator<Item = String>) -> String {
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+fn implementation_name(name: &str) -> String {
+    name.replacen("MPIX_", "x_", 1).replacen("MPI_", "", 1).to_lowercase()
+}
+
+fn wrap((name, (parameter, _)): (&str, (&Parameter, &Kind))) -> String {
+    if parameter.is_required_scalar() {
+        format!("Out::new(r#{name}, {name:?})?")
+    } else if parameter.large.is_some() && !parameter.is_pointer() {
+        format!("Arg::new(r#{name} as i64, {name:?})")
+    } else {
+        format!("Arg::new(r#{name}, {name:?})")
+    }
+}
+
+/// Whose error handler hears of a failure.
+fn origin(form: Form) -> String {
+    match form.function.name.as_str() {
+        "MPI_File_open" | "MPI_File_delete" => return "File(MPI_FILE_NULL)".into(),
+        name if name.starts_with("MPI_T_") => return "Tool".into(),
+        _ => {}
+    }
+    let handle = form.parameters().find_map(|(parameter, kind)| {
+        let object = kind.c_type.strip_prefix("MPI_")?;
+        (["Comm", "Win", "File", "Session"].contains(&object) && !parameter.is_pointer())
+            .then(|| format!("{object}(r#{})", parameter.name))
+    });
+    handle.unwrap_or_else(|| "None".into())
+}
