@@ -71,6 +71,8 @@ impl<const PACK: bool> Transfer<PACK> {
 }
 
 /// Copies `count` blocks that lie `stride` apart for the user and `pitch` apart when packed.
+/// Inlined so that a pitch equal to the length is a constant.
+#[inline(always)]
 unsafe fn column<const PACK: bool>(
     user: *mut u8,
     stride: isize,
