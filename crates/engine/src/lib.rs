@@ -1,1 +1,27 @@
-//! MPI's semantics.
+//! What MPI's operations mean: requests, matching, communicators and collectives.
+//!
+//! An [`Engine`] is a value. It touches users' buffers and one transport, and has no globals. Only
+//! `idle` reads a clock or sleeps, so the simulator can step any number of engines in one thread.
+
+mod buffer;
+pub mod coll;
+mod comm;
+mod engine;
+mod error;
+mod fault;
+mod group;
+mod idle;
+mod lock;
+mod p2p;
+mod request;
+mod state;
+mod task;
+
+pub use buffer::{Blocks, Buffer};
+pub use comm::{Comm, Split};
+pub use engine::{Config, Engine};
+pub use error::{Error, Failure, Result};
+pub use group::{Group, Similarity};
+pub use muster_transport::Process;
+pub use p2p::{BSEND_OVERHEAD, Message, Mode, SendPool, SendRecv, Source, TAG_UB};
+pub use request::{MAX_REQUESTS, Outcome, RequestId, Status};

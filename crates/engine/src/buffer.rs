@@ -1,0 +1,323 @@
+//! Typed views of memory that the engine does not own.
+//!
+//! Users' buffers may be unaligned, uninitialised or based at address zero, so they stay raw
+//! pointers. Whoever makes a [`Buffer`] vouches for it once, and all use of it is safe.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use muster_datatype::{Basic, Cursor, Datatype, Kernel};
+use muster_transport::{Denied, Process, Transport};
+
+use crate::{Error, Result};
+
+/// `count` items of a datatype at a base address.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    base: *mut u8,
+    count: usize,
+    datatype: Datatype,
+}
+
+// SAFETY: `Buffer::new` demands that the memory is the engine's, on whatever thread it runs.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// # Safety
+    /// Until every operation that is given this buffer has ended, its items stay readable, and
+    /// writable if an operation receives into them, and nothing else races with that.
+    /// `count * datatype.size()` does not overflow.
+    #[inline]
+    pub unsafe fn new(base: *mut u8, count: usize, datatype: Datatype) -> Self {
+        Self { base, count, datatype }
+    }
+
+    /// No data at all.
+    #[inline]
+    pub fn empty() -> Self {
+        Self::bytes(std::ptr::null_mut(), 0)
+    }
+
+    #[inline]
+    fn bytes(base: *mut u8, count: usize) -> Self {
+        Self { base, count, datatype: Datatype::basic(Basic::Byte).clone() }
+    }
+
+    #[inline]
+    pub fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub fn datatype(&self) -> &Datatype {
+        &self.datatype
+    }
+
+    /// The bytes of data, without gaps.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.count * self.datatype.size()
+    }
+
+    /// Some of the items.
+    #[inline]
+    pub(crate) fn items(&self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.count);
+        let offset = self.datatype.extent().wrapping_mul(range.start as isize);
+        let base = self.base.wrapping_offset(offset);
+        Self { base, count: range.len(), datatype: self.datatype.clone() }
+    }
+
+    #[inline]
+    fn start(&self) -> Option<*mut u8> {
+        self.datatype.contiguous(self.count).map(|offset| self.base.wrapping_offset(offset))
+    }
+
+    /// The same memory as plain bytes, if it has no gaps.
+    pub(crate) fn as_bytes(&self) -> Option<Self> {
+        self.start().map(|start| Self::bytes(start, self.size()))
+    }
+
+    /// Whether both are the same items in the same place.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.base == other.base
+    }
+
+    /// Copies as much of `source` as fits.
+    pub(crate) fn copy_from(&self, source: &Self) {
+        let len = self.size().min(source.size());
+        // SAFETY: both were vouched for. Programs do pass overlapping buffers, so this is a move.
+        unsafe {
+            match (source.start(), self.start()) {
+                _ if len == 0 => {}
+                (Some(from), Some(to)) => std::ptr::copy(from, to, len),
+                _ => {
+                    _ = muster_datatype::copy(
+                        source.base,
+                        &source.datatype,
+                        source.count,
+                        self.base,
+                        &self.datatype,
+                        self.count,
+                    )
+                }
+            }
+        }
+    }
+
+    /// Copies all the data to `out`, which has its size.
+    #[inline]
+    pub(crate) fn read(&self, out: &mut [u8]) {
+        Region::new(self).read(0, out);
+    }
+
+    /// Sets each item to that of `left` combined with that of `right`. Either may be `self`.
+    pub(crate) fn reduce(&self, kernel: Kernel, left: &Self, right: &Self) {
+        assert!(left.size() == self.size() && right.size() == self.size());
+        // SAFETY: all three were vouched for, and a reduction's buffers share one datatype.
+        unsafe { kernel.apply(&self.datatype, left.base, right.base, self.base, self.count) }
+    }
+}
+
+/// A buffer with one block for each rank.
+#[derive(Clone, Debug)]
+pub enum Blocks {
+    /// Blocks of `each` items, one after another.
+    Equal { all: Buffer, each: usize },
+    /// Blocks of any size, type and place.
+    Varying(Vec<Buffer>),
+}
+
+impl Blocks {
+    pub(crate) fn get(&self, rank: usize) -> Buffer {
+        match self {
+            Self::Equal { all, each } => all.items(rank * each..(rank + 1) * each),
+            Self::Varying(blocks) => blocks[rank].clone(),
+        }
+    }
+
+    /// The bytes in every block, if all ranks can know that they are alike.
+    pub(crate) fn equal_size(&self) -> Option<usize> {
+        match self {
+            Self::Equal { all, each } => Some(each * all.datatype.size()),
+            Self::Varying(_) => None,
+        }
+    }
+
+    pub(crate) fn total_size(&self) -> usize {
+        match self {
+            Self::Equal { all, .. } => all.size(),
+            Self::Varying(blocks) => blocks.iter().map(Buffer::size).sum(),
+        }
+    }
+}
+
+/// Working memory. Its owner keeps it until every request on its buffers has ended.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    /// Never grown, so never moved. The element type gives `long double` its alignment.
+    allocations: smallvec::SmallVec<[Vec<MaybeUninit<u128>>; 2]>,
+}
+
+impl Scratch {
+    pub fn bytes(&mut self, len: usize) -> Result<Buffer> {
+        let mut memory = Vec::<MaybeUninit<u128>>::new();
+        memory.try_reserve_exact(len.div_ceil(16)).map_err(|_| Error::NoMemory(len))?;
+        let base = memory.as_mut_ptr().cast();
+        self.allocations.push(memory);
+        Ok(Buffer::bytes(base, len))
+    }
+
+    /// A packed copy of `source`.
+    pub fn packed(&mut self, source: &Buffer) -> Result<Buffer> {
+        self.bytes(source.size()).inspect(|copy| copy.copy_from(source))
+    }
+
+    /// Room for `count` items laid out as those of `model` are, gaps included: a user's operation
+    /// may assign whole structures.
+    pub fn like(&mut self, model: &Buffer, count: usize) -> Result<Buffer> {
+        let datatype = model.datatype.clone();
+        let (lb, extent) = (datatype.lb() as i128, datatype.extent() as i128);
+        let true_lb = datatype.true_lb() as i128;
+        let (mut low, mut high) = (true_lb, true_lb + datatype.true_extent() as i128);
+        // A resized type's bounds may lie anywhere. Only those around the data are a structure's.
+        if lb <= low && high <= lb + extent {
+            (low, high) = (lb, lb + extent);
+        }
+        let last = extent * count.saturating_sub(1) as i128;
+        let low = (low + last.min(0)) & !15;
+        let len = usize::try_from(high + last.max(0) - low).unwrap_or(usize::MAX);
+        let base = self.bytes(len)?.base.wrapping_offset(-low as isize);
+        Ok(Buffer { base, count, datatype })
+    }
+
+    /// A copy of `words`, as `MPI_UINT64_T`s.
+    pub fn words(&mut self, words: &[u64]) -> Result<Buffer> {
+        let bytes = self.bytes(size_of_val(words))?;
+        Region::new(&bytes).write(0, zerocopy::IntoBytes::as_bytes(words));
+        let datatype = Datatype::basic(Basic::Uint64).clone();
+        Ok(Buffer { base: bytes.base, count: words.len(), datatype })
+    }
+}
+
+/// A buffer as the stream of its bytes, which is what a message carries.
+pub(crate) struct Region {
+    /// The first byte, or the base if there is a cursor.
+    start: *mut u8,
+    len: usize,
+    /// With the offset at which it stands.
+    cursor: Option<Box<(Cursor, usize)>>,
+}
+
+// SAFETY: a region is a view of a `Buffer`.
+unsafe impl Send for Region {}
+
+impl Default for Region {
+    fn default() -> Self {
+        Self { start: std::ptr::null_mut(), len: 0, cursor: None }
+    }
+}
+
+impl Region {
+    #[inline]
+    pub fn new(buffer: &Buffer) -> Self {
+        let len = buffer.size();
+        match buffer.start() {
+            Some(start) => Self { start, len, cursor: None },
+            None => {
+                let cursor = Box::new((Cursor::new(&buffer.datatype, buffer.count), 0));
+                Self { start: buffer.base, len, cursor: Some(cursor) }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Where the bytes are, if they have no gaps.
+    pub fn address(&self) -> Option<u64> {
+        self.cursor.is_none().then(|| self.start.expose_provenance() as u64)
+    }
+
+    /// The cursor, if one is needed, placed for a copy of `len` bytes at `offset`.
+    #[inline]
+    fn cursor(&mut self, offset: usize, len: usize) -> Option<&mut Cursor> {
+        let (cursor, position) = self.cursor.as_deref_mut()?;
+        if *position != offset {
+            cursor.seek(offset);
+        }
+        *position = offset + len;
+        Some(cursor)
+    }
+
+    /// Fills `out` from `offset` on.
+    #[inline]
+    pub fn read(&mut self, offset: usize, out: &mut [u8]) {
+        let (start, len) = (self.start, out.len());
+        assert!(offset + len <= self.len);
+        // SAFETY: the range is inside a buffer that was vouched for.
+        unsafe {
+            match self.cursor(offset, len) {
+                Some(cursor) => cursor.pack(start, out.as_mut_ptr(), len),
+                None => out.as_mut_ptr().copy_from_nonoverlapping(start.wrapping_add(offset), len),
+            }
+        }
+    }
+
+    /// Stores `input` at `offset`, and drops what lies past the end.
+    #[inline]
+    pub fn write(&mut self, offset: usize, input: &[u8]) {
+        let (start, len) = (self.start, input.len().min(self.len.saturating_sub(offset)));
+        if len == 0 {
+            return;
+        }
+        // SAFETY: the range is inside a buffer that was vouched for.
+        unsafe {
+            match self.cursor(offset, len) {
+                Some(cursor) => cursor.unpack(start, input.as_ptr(), len),
+                None => start.add(offset).copy_from_nonoverlapping(input.as_ptr(), len),
+            }
+        }
+    }
+
+    /// The address of `range`, for a direct copy.
+    fn direct(&self, range: &Range<usize>) -> Result<*mut u8, Denied> {
+        assert!(range.end <= self.len);
+        self.cursor.is_none().then(|| self.start.wrapping_add(range.start)).ok_or(Denied)
+    }
+
+    /// Fetches `range` from the region that `peer` has announced at `address`.
+    pub fn pull(
+        &mut self,
+        transport: &mut dyn Transport,
+        peer: Process,
+        address: u64,
+        range: Range<usize>,
+    ) -> Result<(), Denied> {
+        let (local, remote) = (self.direct(&range)?, address + range.start as u64);
+        // SAFETY: the range is in this region, and a sender lends its own until all is taken.
+        unsafe { transport.read_direct(peer, remote, local, range.len()) }
+    }
+
+    /// Stores `range` in the region that `peer` has offered at `address`.
+    pub fn push(
+        &self,
+        transport: &mut dyn Transport,
+        peer: Process,
+        address: u64,
+        range: Range<usize>,
+    ) -> Result<(), Denied> {
+        let (local, remote) = (self.direct(&range)?, address + range.start as u64);
+        // SAFETY: the range is in this region, and a receiver lends its own until all has come.
+        unsafe { transport.write_direct(peer, remote, local, range.len()) }
+    }
+}

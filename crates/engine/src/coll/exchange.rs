@@ -1,0 +1,177 @@
+//! The messages and the working memory of one collective.
+//!
+//! All its messages have one tag, so two ranks must post them in the same order. An error does not
+//! cut an algorithm short. After a death or a revocation every later message fails at once, so the
+//! algorithm runs out quickly; after a truncation it goes on, so that nobody else is left waiting.
+
+use smallvec::SmallVec;
+
+use super::Reduction;
+use crate::buffer::Scratch;
+use crate::p2p::{Class, Key, Manner};
+use crate::{Buffer, Comm, Engine, Error, Group, Process, Result};
+
+pub(crate) struct Exchange<'a> {
+    pub(super) engine: &'a Engine,
+    comm: &'a Comm,
+    class: Class,
+    tag: i32,
+    group: &'a Group,
+    pub(super) rank: usize,
+    pub(super) size: usize,
+    pub remote: Option<&'a Group>,
+    attentive: bool,
+    pending: SmallVec<[u32; 4]>,
+    error: Option<Error>,
+    /// Outlives `pending`, as long as the exchange ends with [`Self::finish`].
+    pub(super) scratch: Scratch,
+}
+
+impl<'a> Exchange<'a> {
+    #[inline]
+    pub fn new(engine: &'a Engine, comm: &'a Comm, class: Class, tag: i32) -> Self {
+        Self {
+            engine,
+            comm,
+            class,
+            tag,
+            group: comm.group(),
+            rank: comm.rank(),
+            size: comm.size(),
+            remote: comm.remote_group(),
+            attentive: false,
+            pending: SmallVec::new(),
+            error: None,
+            scratch: Scratch::default(),
+        }
+    }
+
+    /// The communicator's next collective.
+    #[inline]
+    pub fn next(engine: &'a Engine, comm: &'a Comm) -> Self {
+        Self::new(engine, comm, Class::Collective, comm.next_tag(Class::Collective))
+    }
+
+    /// Narrows it to some of the members.
+    pub fn among(self, group: &'a Group, rank: usize) -> Self {
+        Self { group, rank, size: group.size(), remote: None, ..self }
+    }
+
+    /// Says that the caller blocks until the end.
+    #[inline]
+    pub(super) fn attentive(self) -> Self {
+        Self { attentive: true, ..self }
+    }
+
+    /// The rank `steps` places after this one, round the group.
+    #[inline]
+    pub(super) fn ahead(&self, steps: usize) -> usize {
+        let rank = self.rank + steps;
+        if rank >= self.size { rank - self.size } else { rank }
+    }
+
+    #[inline]
+    pub(super) fn behind(&self, steps: usize) -> usize {
+        self.ahead(self.size - steps)
+    }
+
+    #[inline]
+    pub(super) fn member(&self, rank: usize) -> Process {
+        self.group.process(rank)
+    }
+
+    #[inline]
+    fn key(&self, peer: Process) -> Key {
+        Key::new(self.comm.context(), self.class, Some(peer), Some(self.tag))
+    }
+
+    fn post(&mut self, to: Process, buffer: &Buffer, attentive: bool) {
+        let (key, manner) = (self.key(to), Manner { synchronous: false, attentive });
+        if let Some(send) =
+            self.engine.with(|state| state.post_send(self.comm, key, buffer, manner))
+        {
+            self.pending.push(send);
+        }
+    }
+
+    #[inline]
+    pub(super) fn post_send(&mut self, to: Process, buffer: &Buffer) {
+        self.post(to, buffer, false);
+    }
+
+    pub(super) fn post_recv(&mut self, from: Process, buffer: &Buffer) {
+        let (key, slot) = (self.key(from), self.comm.slot);
+        self.pending.push(self.engine.with(|state| state.post_receive(slot, key, buffer)));
+    }
+
+    /// Waits for everything that has been posted.
+    #[inline]
+    pub(super) async fn wait(&mut self) {
+        while let Some(index) = self.pending.pop() {
+            if let Some(failure) = self.engine.outcome(index).await.failure {
+                self.error.get_or_insert(failure.error);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn send(
+        &mut self,
+        to: usize,
+        buffer: &Buffer,
+    ) -> impl Future<Output = ()> + use<'_, 'a> {
+        self.post(self.member(to), buffer, self.attentive);
+        self.wait()
+    }
+
+    #[inline]
+    pub(super) fn recv(
+        &mut self,
+        from: usize,
+        buffer: &Buffer,
+    ) -> impl Future<Output = ()> + use<'_, 'a> {
+        self.post_recv(self.member(from), buffer);
+        self.wait()
+    }
+
+    #[inline]
+    pub(super) fn sendrecv(
+        &mut self,
+        to: usize,
+        outgoing: &Buffer,
+        from: usize,
+        incoming: &Buffer,
+    ) -> impl Future<Output = ()> + use<'_, 'a> {
+        self.post_send(self.member(to), outgoing);
+        self.recv(from, incoming)
+    }
+
+    /// Copies this rank's own block, as a message to itself would.
+    pub(super) fn copy(&mut self, from: &Buffer, to: &Buffer) {
+        let (rank, size, capacity) = (self.rank as u32, from.size(), to.size());
+        if size > capacity {
+            self.error.get_or_insert(Error::CollectiveTruncated { rank, size, capacity });
+        }
+        to.copy_from(from);
+    }
+
+    /// See [`Reduction::combine`]. After an error the operands may be garbage, and nothing is done.
+    #[inline]
+    pub(super) fn combine(&self, op: &Reduction, left: &Buffer, right: &Buffer, out: &Buffer) {
+        if self.error.is_none() {
+            op.combine(left, right, out);
+        }
+    }
+
+    /// Ends what is pending, and gives the first error.
+    #[inline]
+    pub(super) async fn finish(&mut self, result: Result<()>) -> Result<()> {
+        if let Err(error) = result {
+            let pending = &self.pending;
+            self.engine.with(|state| pending.iter().for_each(|&index| state.withdraw(index, None)));
+            self.error.get_or_insert(error);
+        }
+        self.wait().await;
+        self.error.clone().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,172 @@
+//! Collective operations.
+//!
+//! A [`Collective`] describes a call, and one `async fn` carries it out. A blocking call polls
+//! that on its stack, a nonblocking call boxes it, and a persistent one starts it again.
+
+mod allgather;
+mod alltoall;
+mod bcast;
+mod exchange;
+mod gather;
+mod inter;
+mod reduce;
+mod reduction;
+mod scan;
+mod select;
+mod words;
+
+use std::sync::Arc;
+
+pub(crate) use exchange::Exchange;
+pub use reduction::{Reduction, UserFunction};
+pub use select::Algorithm;
+
+use crate::p2p::Class;
+use crate::{Blocks, Buffer, Comm, Engine, RequestId, Result, Status};
+
+/// The root of a collective, as one member sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// A rank of the communicator, or of an intercommunicator's remote group.
+    Rank(usize),
+    /// `MPI_ROOT`: this process, on an intercommunicator.
+    This,
+    /// `MPI_PROC_NULL`: another process of this one's group, on an intercommunicator.
+    Null,
+}
+
+/// A collective call with checked arguments.
+///
+/// A missing `send` (`recv` for a scatter) is `MPI_IN_PLACE`. A buffer that the standard makes
+/// insignificant at this rank is ignored, and may be missing or empty.
+#[derive(Clone, Debug)]
+pub enum Collective {
+    Barrier,
+    Bcast {
+        buffer: Buffer,
+        root: Root,
+    },
+    /// `equal` says that every block has the same size, which only the root could tell otherwise.
+    Gather {
+        send: Option<Buffer>,
+        recv: Option<Blocks>,
+        root: Root,
+        equal: bool,
+    },
+    Scatter {
+        send: Option<Blocks>,
+        recv: Option<Buffer>,
+        root: Root,
+        equal: bool,
+    },
+    Allgather {
+        send: Option<Buffer>,
+        recv: Blocks,
+    },
+    Alltoall {
+        send: Option<Blocks>,
+        recv: Blocks,
+    },
+    Reduce {
+        send: Option<Buffer>,
+        recv: Buffer,
+        op: Reduction,
+        root: Root,
+    },
+    Allreduce {
+        send: Option<Buffer>,
+        recv: Buffer,
+        op: Reduction,
+    },
+    /// `send` holds the sum of `counts`, and may begin where `recv` does.
+    ReduceScatter {
+        send: Buffer,
+        recv: Buffer,
+        counts: Vec<usize>,
+        op: Reduction,
+    },
+    /// Only on an intracommunicator.
+    Scan {
+        send: Option<Buffer>,
+        recv: Buffer,
+        op: Reduction,
+        inclusive: bool,
+    },
+}
+
+impl Collective {
+    async fn run(&self, x: &mut Exchange<'_>) -> Result<()> {
+        let result = match x.remote {
+            None => self.within_group(x).await,
+            Some(_) => Box::pin(inter::run(x, self)).await,
+        };
+        x.finish(result).await
+    }
+
+    async fn within_group(&self, x: &mut Exchange<'_>) -> Result<()> {
+        let rank = |root: &Root| match *root {
+            Root::Rank(rank) => rank,
+            _ => panic!("an intracommunicator's root is a rank"),
+        };
+        match self {
+            Self::Barrier => bcast::barrier(x).await,
+            Self::Bcast { buffer, root } => bcast::bcast(x, buffer, rank(root)).await,
+            Self::Gather { send, recv, root, equal } => {
+                gather::gather(x, send.as_ref(), recv.as_ref(), rank(root), *equal).await
+            }
+            Self::Scatter { send, recv, root, equal } => {
+                gather::scatter(x, send.as_ref(), recv.as_ref(), rank(root), *equal).await
+            }
+            Self::Allgather { send, recv } => allgather::allgather(x, send.as_ref(), recv).await,
+            Self::Alltoall { send, recv } => alltoall::alltoall(x, send.as_ref(), recv).await,
+            Self::Reduce { send, recv, op, root } => {
+                reduce::reduce(x, send.as_ref().unwrap_or(recv), recv, op, rank(root)).await
+            }
+            Self::Allreduce { send, recv, op } => {
+                reduce::allreduce(x, send.as_ref().unwrap_or(recv), recv, op).await
+            }
+            Self::ReduceScatter { send, recv, counts, op } => {
+                reduce::reduce_scatter(x, send, recv, counts, op).await
+            }
+            Self::Scan { send, recv, op, inclusive } => {
+                scan::scan(x, send.as_ref().unwrap_or(recv), recv, op, *inclusive).await
+            }
+        }
+    }
+}
+
+/// A collective that can be started any number of times, one after another.
+#[derive(Clone, Debug)]
+pub struct Persistent(Arc<(Arc<Comm>, Collective, i32)>);
+
+impl Persistent {
+    /// Collective over `comm`, though it sends nothing.
+    pub fn new(comm: &Arc<Comm>, call: Collective) -> Self {
+        Self(Arc::new((Arc::clone(comm), call, comm.next_tag(Class::Persistent))))
+    }
+}
+
+impl Engine {
+    #[inline]
+    pub fn collective(&self, comm: &Comm, call: &Collective) -> Result<()> {
+        self.block_on(call.run(&mut Exchange::next(self, comm).attentive()))
+    }
+
+    pub fn icollective(self: &Arc<Self>, comm: &Arc<Comm>, call: Collective) -> Result<RequestId> {
+        let (engine, on, tag) =
+            (Arc::clone(self), Arc::clone(comm), comm.next_tag(Class::Collective));
+        self.spawn(comm, async move {
+            call.run(&mut Exchange::new(&engine, &on, Class::Collective, tag)).await?;
+            Ok(Status::EMPTY)
+        })
+    }
+
+    pub fn start_collective(self: &Arc<Self>, persistent: &Persistent) -> Result<RequestId> {
+        let (engine, shared) = (Arc::clone(self), Arc::clone(&persistent.0));
+        self.spawn(&persistent.0.0, async move {
+            let (comm, call, tag) = &*shared;
+            call.run(&mut Exchange::new(&engine, comm, Class::Persistent, *tag)).await?;
+            Ok(Status::EMPTY)
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! Collectives on a few numbers of the engine's own, from which communicators are made.
+
+use muster_datatype::{Kernel, Op};
+use zerocopy::IntoBytes;
+
+use super::{Exchange, Reduction, allgather, bcast, inter, reduce};
+use crate::{Blocks, Buffer, Result};
+
+impl Exchange<'_> {
+    /// The words in `buffer`, if the collective that filled it has succeeded.
+    async fn read_words(&mut self, result: Result<()>, buffer: &Buffer) -> Result<Vec<u64>> {
+        self.finish(result).await?;
+        let mut words = vec![0; buffer.count()];
+        buffer.read(words.as_mut_bytes());
+        Ok(words)
+    }
+
+    /// The smallest of the group's words.
+    pub async fn smallest_word(&mut self, word: u64) -> Result<u64> {
+        let buffer = self.scratch.words(&[word])?;
+        let min = Kernel::new(Op::Min, buffer.datatype()).expect("integers have a minimum");
+        let result = reduce::allreduce(self, &buffer, &buffer, &Reduction::Predefined(min)).await;
+        Ok(self.read_words(result, &buffer).await?[0])
+    }
+
+    /// The words of every rank of the group, in rank order.
+    pub async fn gather_words(&mut self, words: &[u64]) -> Result<Vec<u64>> {
+        let all = self.scratch.words(&words.repeat(self.size))?;
+        let blocks = Blocks::Equal { all: all.clone(), each: words.len() };
+        let result = allgather::allgather(self, None, &blocks).await;
+        self.read_words(result, &all).await
+    }
+
+    /// The `len` words that `root` gives.
+    pub async fn share_words(
+        &mut self,
+        root: usize,
+        words: &[u64],
+        len: usize,
+    ) -> Result<Vec<u64>> {
+        let buffer =
+            self.scratch.words(&if self.rank == root { words.to_vec() } else { vec![0; len] })?;
+        let result = bcast::bcast(self, &buffer, root).await;
+        self.read_words(result, &buffer).await
+    }
+
+    /// The `len` words that the remote group's leader gives.
+    pub async fn swap_words(&mut self, words: &[u64], len: usize) -> Result<Vec<u64>> {
+        let (ours, theirs) = (self.scratch.words(words)?, self.scratch.words(&vec![0; len])?);
+        let result = inter::swap_and_share(self, &ours, &theirs).await;
+        self.read_words(result, &theirs).await
+    }
+}

@@ -1,0 +1,196 @@
+//! Making communicators.
+//!
+//! Every member draws a fresh ticket and the smallest becomes the context id. It travels in the
+//! exchange that the call needs anyway, and a message that outruns its communicator waits in the
+//! unexpected queue, so there is no negotiation and no closing barrier. Disjoint communicators of
+//! one call share an id: no process is in two of them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Comm;
+use crate::coll::Exchange;
+use crate::p2p::Class;
+use crate::{Engine, Error, Group, Process, RequestId, Result, Status};
+
+/// A rank's arguments to a split. With no colour it joins nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct Split {
+    pub color: Option<u32>,
+    pub key: i32,
+}
+
+const NO_COLOR: u32 = u32::MAX;
+
+impl Split {
+    /// The colour, then the key in a form that sorts as a signed number does.
+    fn encode(self) -> u64 {
+        u64::from(self.color.unwrap_or(NO_COLOR)) << 32 | u64::from(self.key as u32 ^ (1 << 31))
+    }
+}
+
+/// The members of `group` with this colour, by key and then by rank. `entries` holds each one's
+/// encoded [`Split`] and its ticket.
+fn members(group: &Group, entries: &[u64], color: u32) -> Group {
+    let mut chosen: Vec<_> = (entries.iter().step_by(2).zip(0..))
+        .filter(|&(split, _)| split >> 32 == u64::from(color))
+        .collect();
+    chosen.sort_unstable();
+    Group::of(chosen.into_iter().map(|(_, rank)| group.process(rank)))
+}
+
+/// The smallest ticket in both groups.
+async fn smallest_ticket(x: &mut Exchange<'_>, ticket: u64) -> Result<u64> {
+    let local = x.smallest_word(ticket).await?;
+    if x.remote.is_none() {
+        return Ok(local);
+    }
+    Ok(local.min(x.swap_words(&[local], 1).await?[0]))
+}
+
+impl Engine {
+    fn ticket(&self) -> u64 {
+        self.with(|state| state.comms.draw_ticket())
+    }
+
+    /// The communicator, unless this process is not in it or a group is empty.
+    fn enter(&self, context: u64, local: Group, remote: Option<Group>) -> Option<Arc<Comm>> {
+        let rank = local.rank_of(self.config.process)?;
+        let usable = remote.as_ref().is_none_or(|remote| remote.size() > 0);
+        usable.then(|| self.with(|state| state.add_comm(context, rank, local, remote)))
+    }
+
+    fn copy_of(&self, comm: &Comm, context: u64) -> Arc<Comm> {
+        self.with(|state| {
+            state.add_comm(context, comm.rank, comm.local.clone(), comm.remote.clone())
+        })
+    }
+
+    pub async fn dup(&self, comm: &Comm) -> Result<Arc<Comm>> {
+        let context = smallest_ticket(&mut Exchange::next(self, comm), self.ticket()).await?;
+        Ok(self.copy_of(comm, context))
+    }
+
+    /// The duplicate [is ready](Comm::is_ready) once the request has completed.
+    pub fn idup(self: &Arc<Self>, comm: &Arc<Comm>) -> Result<(Arc<Comm>, RequestId)> {
+        let (copy, tag) = (self.copy_of(comm, 0), comm.next_tag(Class::Collective));
+        let (engine, parent, child) = (Arc::clone(self), Arc::clone(comm), Arc::clone(&copy));
+        let started = self.spawn(comm, async move {
+            let mut x = Exchange::new(&engine, &parent, Class::Collective, tag);
+            child.context.store(smallest_ticket(&mut x, engine.ticket()).await?, Relaxed);
+            Ok(Status::EMPTY)
+        });
+        match started {
+            Ok(id) => Ok((copy, id)),
+            Err(error) => {
+                self.free(copy);
+                Err(error)
+            }
+        }
+    }
+
+    pub async fn split(&self, comm: &Comm, split: Split) -> Result<Option<Arc<Comm>>> {
+        let mut x = Exchange::next(self, comm);
+        let local = x.gather_words(&[split.encode(), self.ticket()]).await?;
+        let remote = match &comm.remote {
+            Some(group) => x.swap_words(&local, 2 * group.size()).await?,
+            None => Vec::new(),
+        };
+        let context =
+            local.iter().chain(&remote).skip(1).step_by(2).copied().fold(u64::MAX, u64::min);
+        Ok(split.color.and_then(|color| {
+            let remote = comm.remote.as_ref().map(|group| members(group, &remote, color));
+            self.enter(context, members(&comm.local, &local, color), remote)
+        }))
+    }
+
+    /// `MPI_Comm_create`. `group` is a subset of the local group.
+    pub async fn create(&self, comm: &Comm, group: &Group) -> Result<Option<Arc<Comm>>> {
+        if comm.remote.is_some() {
+            let rank = group.rank_of(self.config.process);
+            return self
+                .split(comm, Split { color: rank.map(|_| 0), key: rank.unwrap_or(0) as i32 })
+                .await;
+        }
+        let context = Exchange::next(self, comm).smallest_word(self.ticket()).await?;
+        Ok(self.enter(context, group.clone(), None))
+    }
+
+    /// `MPI_Comm_create_group`, which only the members of `group` take part in.
+    pub async fn create_group(
+        &self,
+        comm: &Comm,
+        group: &Group,
+        tag: i32,
+    ) -> Result<Option<Arc<Comm>>> {
+        let Some(rank) = group.rank_of(self.config.process) else { return Ok(None) };
+        let mut x = Exchange::new(self, comm, Class::Subgroup, tag).among(group, rank);
+        let context = x.smallest_word(self.ticket()).await?;
+        Ok(self.enter(context, group.clone(), None))
+    }
+
+    /// `MPI_Intercomm_create`. Only the leader gives `bridge`: the communicator that holds both
+    /// leaders, and the other's rank there.
+    pub async fn intercomm_create(
+        &self,
+        comm: &Comm,
+        leader: usize,
+        bridge: Option<(&Comm, usize)>,
+        tag: i32,
+    ) -> Result<Arc<Comm>> {
+        let mut x = Exchange::next(self, comm);
+        let ticket = x.smallest_word(self.ticket()).await?;
+        let met = match bridge {
+            Some((bridge, other)) => self.meet(bridge, other, tag, ticket, &comm.local).await,
+            None => Ok((0, Vec::new())),
+        };
+        // A leader that has failed still tells its group, with a size of zero.
+        let (theirs, processes) = met.clone().unwrap_or_default();
+        let head = x.share_words(leader, &[theirs, processes.len() as u64], 2).await?;
+        met?;
+        if head[1] == 0 {
+            return Err(Error::LeaderFailed);
+        }
+        let processes = x.share_words(leader, &processes, head[1] as usize).await?;
+        let remote = Group::of(processes.into_iter().map(|process| Process(process as u32)));
+        if let Some(shared) = remote.processes().find(|&process| comm.local.contains(process)) {
+            return Err(Error::GroupsOverlap(shared));
+        }
+        let context = ticket.min(head[0]);
+        Ok(self.with(|state| state.add_comm(context, comm.rank, comm.local.clone(), Some(remote))))
+    }
+
+    /// Two leaders trade their groups' tickets and members.
+    async fn meet(
+        &self,
+        bridge: &Comm,
+        other: usize,
+        tag: i32,
+        ticket: u64,
+        group: &Group,
+    ) -> Result<(u64, Vec<u64>)> {
+        let (me, other) =
+            (Group::run(self.config.process, 1), Group::run(bridge.peers().process(other), 1));
+        let mut x = Exchange::new(self, bridge, Class::Leaders, tag).among(&me, 0);
+        x.remote = Some(&other);
+        let head = x.swap_words(&[ticket, group.size() as u64], 2).await?;
+        let members: Vec<_> = group.processes().map(|process| u64::from(process.0)).collect();
+        Ok((head[0], x.swap_words(&members, head[1] as usize).await?))
+    }
+
+    /// `MPI_Intercomm_merge`.
+    pub async fn merge(&self, comm: &Comm, high: bool) -> Result<Arc<Comm>> {
+        let mut x = Exchange::next(self, comm);
+        let ticket = x.smallest_word(self.ticket()).await?;
+        // Each group takes its leader's word for `high`, so that all agree even if a caller errs.
+        let ours =
+            [x.share_words(0, &[high.into()], 1).await?[0], comm.local.process(0).0.into(), ticket];
+        let theirs = x.swap_words(&ours, ours.len()).await?;
+        let (group, rank) = if ours[..] < theirs[..] {
+            (comm.local.union(comm.peers()), comm.rank)
+        } else {
+            (comm.peers().union(&comm.local), comm.peers().size() + comm.rank)
+        };
+        Ok(self.with(|state| state.add_comm(ticket.min(theirs[2]), rank, group, None)))
+    }
+}

@@ -1,0 +1,92 @@
+//! Communicators.
+
+mod create;
+mod table;
+
+use std::any::Any;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+pub use create::Split;
+pub(crate) use table::Comms;
+
+use crate::p2p::Class;
+use crate::{Group, Process};
+
+/// Tags of collectives start just short of the wrap, so that every long test crosses it.
+const FIRST_TAG: u32 = i32::MAX as u32 - 100;
+
+/// An intra- or intercommunicator. The engine keeps it until it is freed and no longer in use.
+#[derive(Debug)]
+pub struct Comm {
+    /// Its place in the engine's table.
+    pub(crate) slot: u32,
+    /// Never reused. Zero until a nonblocking duplication has chosen it.
+    context: AtomicU64,
+    rank: usize,
+    local: Group,
+    remote: Option<Group>,
+    collectives: AtomicU32,
+    persistent_collectives: AtomicU32,
+    /// For the layer above, which keeps the name, attributes and error handler here.
+    pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+impl Comm {
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The size of the local group.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.local.size()
+    }
+
+    #[inline]
+    pub fn group(&self) -> &Group {
+        &self.local
+    }
+
+    /// The remote group, if this is an intercommunicator.
+    #[inline]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.remote.as_ref()
+    }
+
+    /// The group that sources and destinations are ranks of.
+    #[inline]
+    pub fn peers(&self) -> &Group {
+        self.remote.as_ref().unwrap_or(&self.local)
+    }
+
+    /// False while the nonblocking duplication that makes it has not completed.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.context() != 0
+    }
+
+    /// What sets its messages apart. The same at all members.
+    #[inline]
+    pub fn context(&self) -> u64 {
+        self.context.load(Relaxed)
+    }
+
+    fn contains(&self, process: Process) -> bool {
+        self.local.contains(process) || self.peers().contains(process)
+    }
+
+    /// The tag of the next collective of a class. Programs order these calls themselves, so no
+    /// atomic update is needed.
+    #[inline]
+    pub(crate) fn next_tag(&self, class: Class) -> i32 {
+        let counter = match class {
+            Class::Persistent => &self.persistent_collectives,
+            _ => &self.collectives,
+        };
+        let count = counter.load(Relaxed);
+        counter.store(count.wrapping_add(1), Relaxed);
+        count.wrapping_add(FIRST_TAG) as i32 & i32::MAX
+    }
+}

@@ -1,0 +1,263 @@
+//! The engine, its progress loop, and the ways to wait for a request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_transport::{Process, Transport};
+
+use crate::buffer::Region;
+use crate::coll::Algorithm;
+use crate::idle::{Idle, Patience};
+use crate::lock::Lock;
+use crate::p2p::Key;
+use crate::request::Phase;
+use crate::state::State;
+use crate::{Comm, Outcome, RequestId, Result, Status};
+
+/// Steps between chances for other threads and for tasks.
+const BATCH: usize = 256;
+
+/// An engine's place in its job, and its settings.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    pub process: Process,
+    pub world_size: usize,
+    /// The largest message that is sent without waiting for its receive.
+    pub eager_limit: usize,
+    /// What all peers together may make this process hold for messages it has not asked for.
+    pub unexpected_limit: usize,
+    /// The smallest message that is copied straight between address spaces.
+    pub direct_threshold: usize,
+    /// How long a waiting thread stays awake.
+    pub spin_time: Duration,
+    /// Ranks outnumber CPUs.
+    pub crowded: bool,
+    /// Overrides the table wherever this algorithm can serve. The same on every rank.
+    pub algorithm: Option<Algorithm>,
+}
+
+/// One process's share of MPI.
+pub struct Engine {
+    state: Lock<State>,
+    patience: Patience,
+    pub(crate) config: Config,
+    world: Arc<Comm>,
+    own: Arc<Comm>,
+}
+
+/// What one round of progress came to.
+enum Round<R> {
+    Ready(R),
+    Moved,
+    Idle,
+}
+
+impl Engine {
+    /// An engine that any number of threads may use at once.
+    pub fn new(transport: Box<dyn Transport>, config: Config) -> Self {
+        let patience = Patience::new(transport.doorbell(), &config);
+        let mut state = State::new(transport, config);
+        let (world, own) = state.predefined_comms();
+        Self { state: Lock::new(state), patience, config, world, own }
+    }
+
+    /// Stops locking.
+    ///
+    /// # Safety
+    /// No two threads ever call this engine at once.
+    pub unsafe fn assume_serialized(&mut self) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.state.assume_serialized() }
+    }
+
+    /// `MPI_COMM_WORLD`.
+    #[inline]
+    pub fn world(&self) -> &Arc<Comm> {
+        &self.world
+    }
+
+    /// `MPI_COMM_SELF`.
+    #[inline]
+    pub fn own(&self) -> &Arc<Comm> {
+        &self.own
+    }
+
+    /// Runs `work`, which calls no code of the user's, on the state.
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+        let (result, stirred) = self.state.with(|state| {
+            let events = state.requests.events;
+            (work(state), state.requests.events != events)
+        });
+        if self.state.is_shared() && stirred {
+            // This thread may have finished what another one sleeps on.
+            self.patience.bell.ring();
+        }
+        result
+    }
+
+    /// Makes progress until `ready` gives a value, and no further: a message left in the transport
+    /// can still go straight to a receive that is about to be posted.
+    #[inline(always)]
+    fn round<R>(&self, ready: &mut impl FnMut(&mut State) -> Option<R>) -> Round<R> {
+        let (round, has_tasks) = self.with(|state| {
+            let mut steps = 0;
+            let round = loop {
+                if let Some(value) = ready(state) {
+                    break Round::Ready(value);
+                }
+                if steps == BATCH || !state.step() {
+                    break if steps == 0 { Round::Idle } else { Round::Moved };
+                }
+                steps += 1;
+            };
+            (round, !state.requests.ready.is_empty())
+        });
+        if !has_tasks {
+            return round;
+        }
+        self.run_tasks();
+        if matches!(round, Round::Idle) { Round::Moved } else { round }
+    }
+
+    #[inline]
+    pub(crate) fn wait_state<R>(&self, mut ready: impl FnMut(&mut State) -> Option<R>) -> R {
+        let mut idle = Idle::FRESH;
+        loop {
+            match self.round(&mut ready) {
+                Round::Ready(value) => return value,
+                Round::Moved => idle = Idle::FRESH,
+                Round::Idle => idle.pause(&self.patience),
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn test_state<R>(
+        &self,
+        mut ready: impl FnMut(&mut State) -> Option<R>,
+    ) -> Option<R> {
+        match self.round(&mut ready) {
+            Round::Ready(value) => Some(value),
+            Round::Moved => self.with(ready),
+            Round::Idle => {
+                self.patience.after_empty_test();
+                None
+            }
+        }
+    }
+
+    /// Does what can be done now. False if there was nothing.
+    pub fn progress(&self) -> bool {
+        !matches!(self.round(&mut |_| None::<()>), Round::Idle)
+    }
+
+    /// Blocks until `ready` gives a value. It is asked again after any request has ended.
+    #[inline]
+    pub fn wait_until<R>(&self, mut ready: impl FnMut() -> Option<R>) -> R {
+        let mut seen = None;
+        loop {
+            if let Some(value) = ready() {
+                return value;
+            }
+            seen = self.wait_state(|state| {
+                let events = Some(state.requests.events);
+                (events != seen).then_some(events)
+            });
+        }
+    }
+
+    /// Asks `ready`, and asks again after some progress if it gave nothing.
+    pub fn test_until<R>(&self, mut ready: impl FnMut() -> Option<R>) -> Option<R> {
+        ready().or_else(|| {
+            if !self.progress() {
+                self.patience.after_empty_test();
+                return None;
+            }
+            ready()
+        })
+    }
+
+    /// Blocks until the request ends, and removes it.
+    #[inline]
+    pub fn wait(&self, id: RequestId) -> Result<Outcome> {
+        if id == RequestId::SENT {
+            return Ok(Outcome::success(Status::EMPTY));
+        }
+        self.wait_state(|state| state.requests.find(id).map(|index| state.take(index)).transpose())
+    }
+
+    /// Makes some progress, and removes the request if it has ended.
+    #[inline]
+    pub fn test(&self, id: RequestId) -> Result<Option<Outcome>> {
+        if id == RequestId::SENT {
+            return Ok(Some(Outcome::success(Status::EMPTY)));
+        }
+        self.test_state(|state| state.requests.find(id).map(|index| state.take(index)).transpose())
+            .transpose()
+    }
+
+    /// How the request ended, if it has. It stays, and no progress is made.
+    #[inline]
+    pub fn peek(&self, id: RequestId) -> Result<Option<Outcome>> {
+        if id == RequestId::SENT {
+            return Ok(Some(Outcome::success(Status::EMPTY)));
+        }
+        self.with(|state| Ok(state.outcome(state.requests.find(id)?)))
+    }
+
+    /// Lets the request run to its end with nobody waiting for it.
+    pub fn release(&self, id: RequestId) -> Result<()> {
+        self.with_request(id, |state, index| match state.requests[index].phase {
+            Phase::Done => state.requests.remove(index),
+            _ => state.requests[index].released = true,
+        })
+    }
+
+    /// Ends a send or a receive as cancelled, unless it has matched.
+    pub fn cancel(&self, id: RequestId) -> Result<()> {
+        self.with_request(id, |state, index| state.withdraw(index, None))
+    }
+
+    /// Starts a request that ends only with [`Self::complete_external`].
+    pub fn start_external(&self) -> Result<RequestId> {
+        self.start(|state| {
+            Some(state.requests.insert(
+                Phase::External,
+                self.own.slot,
+                Key::default(),
+                Region::default(),
+            ))
+        })
+    }
+
+    /// Ends a request that [`Self::start_external`] began.
+    pub fn complete_external(&self, id: RequestId) -> Result<()> {
+        self.with_request(id, |state, index| {
+            if state.requests[index].phase == Phase::External {
+                state.requests.complete(index);
+            }
+        })
+    }
+
+    /// The requests, and the messages without a receive, that this engine holds.
+    pub fn outstanding(&self) -> usize {
+        self.with(|state| state.requests.live() + state.arrivals.len())
+    }
+
+    /// Gives an id to the request that `post` makes. `None` is a send that has gone already.
+    #[inline]
+    pub(crate) fn start(&self, post: impl FnOnce(&mut State) -> Option<u32>) -> Result<RequestId> {
+        self.with(|state| {
+            state.requests.check_room()?;
+            Ok(post(state).map_or(RequestId::SENT, |index| state.requests.id(index)))
+        })
+    }
+
+    fn with_request(&self, id: RequestId, work: impl FnOnce(&mut State, u32)) -> Result<()> {
+        if id == RequestId::SENT {
+            return Ok(());
+        }
+        self.with(|state| state.requests.find(id).map(|index| work(state, index)))
+    }
+}

@@ -1,0 +1,138 @@
+//! Ordered sets of processes.
+
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Error, Process, Result};
+
+/// An ordered set of processes. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Group(Members);
+
+#[derive(Clone, Debug)]
+enum Members {
+    /// Consecutive processes, such as the world, take no memory.
+    Run {
+        first: u32,
+        size: u32,
+    },
+    List(Arc<List>),
+}
+
+#[derive(Debug)]
+struct List {
+    processes: Vec<Process>,
+    ranks: OnceLock<FxHashMap<Process, u32>>,
+}
+
+/// How two groups compare, from the closest to the least alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Similarity {
+    /// The same members in the same order.
+    Identical,
+    /// The same members.
+    Similar,
+    Unequal,
+}
+
+impl Group {
+    pub const EMPTY: Self = Self::run(Process(0), 0);
+
+    pub(crate) const fn run(first: Process, size: usize) -> Self {
+        Self(Members::Run { first: first.0, size: size as u32 })
+    }
+
+    /// The processes must differ.
+    pub(crate) fn of(processes: impl IntoIterator<Item = Process>) -> Self {
+        let processes: Vec<_> = processes.into_iter().collect();
+        if processes.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0) {
+            return Self::run(processes.first().copied().unwrap_or_default(), processes.len());
+        }
+        Self(Members::List(Arc::new(List { processes, ranks: OnceLock::new() })))
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Members::Run { size, .. } => *size as usize,
+            Members::List(list) => list.processes.len(),
+        }
+    }
+
+    /// Checks that a rank is in the group.
+    #[inline]
+    pub fn check_rank(&self, rank: i64) -> Result<usize> {
+        let size = self.size();
+        usize::try_from(rank).ok().filter(|&r| r < size).ok_or(Error::RankOutOfRange { rank, size })
+    }
+
+    /// The process with this rank, which must be in the group.
+    #[inline]
+    pub fn process(&self, rank: usize) -> Process {
+        match &self.0 {
+            Members::Run { first, size } => {
+                assert!(rank < *size as usize, "the rank is outside its group");
+                Process(first + rank as u32)
+            }
+            Members::List(list) => list.processes[rank],
+        }
+    }
+
+    pub fn rank_of(&self, process: Process) -> Option<usize> {
+        let rank = match &self.0 {
+            Members::Run { first, size } => {
+                process.0.checked_sub(*first).filter(|rank| rank < size)
+            }
+            Members::List(list) => {
+                let index = || list.processes.iter().copied().zip(0..).collect();
+                list.ranks.get_or_init(index).get(&process).copied()
+            }
+        };
+        rank.map(|rank| rank as usize)
+    }
+
+    pub fn contains(&self, process: Process) -> bool {
+        self.rank_of(process).is_some()
+    }
+
+    pub fn processes(&self) -> impl ExactSizeIterator<Item = Process> {
+        (0..self.size()).map(|rank| self.process(rank))
+    }
+
+    /// The members with these ranks, in this order. It stops at the first bad or repeated rank.
+    pub fn include(&self, ranks: impl IntoIterator<Item = i64>) -> Result<Self> {
+        let mut seen = FxHashSet::default();
+        let pick = |rank| {
+            let rank = self.check_rank(rank)?;
+            if seen.insert(rank) { Ok(self.process(rank)) } else { Err(Error::RankRepeated(rank)) }
+        };
+        Ok(Self::of(ranks.into_iter().map(pick).collect::<Result<Vec<_>>>()?))
+    }
+
+    pub fn exclude(&self, ranks: impl IntoIterator<Item = i64>) -> Result<Self> {
+        Ok(self.difference(&self.include(ranks)?))
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        Self::of(self.processes().chain(other.processes().filter(|&p| !self.contains(p))))
+    }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self::of(self.processes().filter(|&process| other.contains(process)))
+    }
+
+    pub fn difference(&self, other: &Self) -> Self {
+        Self::of(self.processes().filter(|&process| !other.contains(process)))
+    }
+
+    pub fn compare(&self, other: &Self) -> Similarity {
+        if self.processes().eq(other.processes()) {
+            Similarity::Identical
+        } else if self.size() == other.size() && self.processes().all(|p| other.contains(p)) {
+            Similarity::Similar
+        } else {
+            Similarity::Unequal
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What the engine remembers of each process that it talks to.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::wire::{Kind, Transfer};
+use crate::{Config, Process};
+
+/// What a message without a receive costs beside its payload: its entry and its index nodes.
+const OVERHEAD: usize = 384;
+
+/// The credit that an eager message takes until its receiver has let go of it.
+#[inline]
+pub(super) fn cost(size: usize) -> usize {
+    size + OVERHEAD
+}
+
+/// Something that waits for room in the transport.
+pub(super) enum Outgoing {
+    /// A send's envelope. It is void if the request has ended since.
+    Envelope {
+        send: u32,
+        generation: u32,
+    },
+    /// Bytes of a send: for the receive that asked, or else the rest of an eager message.
+    Bytes {
+        send: u32,
+        range: Range<usize>,
+        receive: Option<u32>,
+    },
+    /// A request to return the envelope of an announced send.
+    Recall(super::wire::Header, u32),
+    Control(Kind, Transfer),
+}
+
+/// Where the rest of an eager message goes.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Incoming {
+    #[default]
+    Nothing,
+    Receive {
+        receive: u32,
+        offset: usize,
+    },
+    Arrival(u32),
+}
+
+#[derive(Default)]
+pub(super) struct Peer {
+    pub outbox: VecDeque<Outgoing>,
+    /// Whether the peer is on the backlog list.
+    pub listed: bool,
+    /// What this process may still send eagerly.
+    pub credit: usize,
+    /// Credit that has yet to go back.
+    pub owed: usize,
+    pub incoming: Incoming,
+    pub dead: bool,
+}
+
+pub(crate) struct Peers {
+    /// Made on first use.
+    table: Vec<Option<Box<Peer>>>,
+    /// Those with something in their outbox.
+    pub(super) backlog: Vec<Process>,
+    /// Each peer's share of the memory for unexpected messages.
+    pub(super) allowance: usize,
+    pub dead: Vec<Process>,
+}
+
+impl Peers {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            table: (0..config.world_size).map(|_| None).collect(),
+            backlog: Vec::new(),
+            allowance: config.unexpected_limit / config.world_size,
+            dead: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&mut self, process: Process) -> &mut Peer {
+        #[cold]
+        fn fresh(credit: usize) -> Box<Peer> {
+            Box::new(Peer { credit, ..Peer::default() })
+        }
+        self.table[process.index()].get_or_insert_with(|| fresh(self.allowance))
+    }
+
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    pub fn is_dead(&self, process: Process) -> bool {
+        self.table[process.index()].as_ref().is_some_and(|peer| peer.dead)
+    }
+
+    /// Forgets all traffic with a process that has died.
+    pub fn bury(&mut self, process: Process) {
+        *self.get(process) = Peer { dead: true, ..Peer::default() };
+        self.backlog.retain(|&peer| peer != process);
+        self.dead.push(process);
+    }
+}

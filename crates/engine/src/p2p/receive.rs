@@ -1,0 +1,298 @@
+//! The receiver's side: frames meet receives, or wait for them.
+
+use std::ops::Range;
+
+use muster_transport::Event;
+use smallvec::SmallVec;
+use zerocopy::FromBytes;
+
+use super::peer::{Incoming, cost};
+use super::wire::{Header, Kind, Transfer};
+use super::{Class, Key, Source};
+use crate::buffer::Region;
+use crate::request::{Phase, Request};
+use crate::state::State;
+use crate::{Buffer, Error, Process, Status};
+
+#[derive(Clone, Copy)]
+struct Envelope {
+    key: Key,
+    rank: u32,
+    size: usize,
+}
+
+impl Envelope {
+    #[inline]
+    fn new(from: Process, header: &Header, size: usize) -> Self {
+        let key = Key::new(header.context, header.class, Some(from), Some(header.tag));
+        Self { key, rank: header.rank, size }
+    }
+
+    #[inline]
+    fn status(&self, bytes: usize) -> Status {
+        let (source, tag) = (Source::Rank(self.rank), Some(self.key.tag()));
+        Status { source, tag, bytes, cancelled: false }
+    }
+
+    /// Makes `request` the receive of this message.
+    #[inline]
+    fn bind(&self, request: &mut Request) {
+        let capacity = request.region.len();
+        (request.phase, request.key, request.remaining) = (Phase::Moving, self.key, self.size);
+        request.status = self.status(self.size.min(capacity));
+        if self.size > capacity {
+            request.error = Some(self.truncated(capacity));
+        }
+    }
+
+    #[cold]
+    fn truncated(&self, capacity: usize) -> Box<Error> {
+        let Self { key, rank, size } = *self;
+        Box::new(match key.class {
+            Class::User => Error::Truncated { rank, tag: key.tag(), size, capacity },
+            _ => Error::CollectiveTruncated { rank, size, capacity },
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Announcement {
+    send: u32,
+    address: u64,
+    attentive: bool,
+}
+
+enum Body {
+    /// What has come so far, and the receive that waits for the rest.
+    Eager {
+        bytes: SmallVec<[u8; 32]>,
+        receive: Option<u32>,
+    },
+    Announced(Announcement),
+}
+
+/// A message that came before its receive.
+pub(crate) struct Arrival {
+    envelope: Envelope,
+    body: Body,
+}
+
+impl Arrival {
+    pub fn status(&self) -> Status {
+        self.envelope.status(self.envelope.size)
+    }
+
+    /// Whether a receive has matched this message and waits for `process` to send the rest.
+    pub fn is_awaited_from(&self, process: Process) -> bool {
+        matches!(self.body, Body::Eager { receive: Some(_), .. })
+            && self.envelope.key.process() == process
+    }
+}
+
+impl State {
+    #[inline]
+    pub(crate) fn post_receive(&mut self, comm: u32, pattern: Key, buffer: &Buffer) -> u32 {
+        let receive = self.requests.insert(Phase::Posted, comm, pattern, Region::new(buffer));
+        match self.probe(comm, pattern) {
+            Ok(None) => self.posted.push(pattern, receive),
+            Ok(Some(arrival)) => {
+                self.unexpected.remove(arrival);
+                self.deliver(arrival, receive);
+            }
+            Err(error) => self.requests.fail(receive, error),
+        }
+        receive
+    }
+
+    /// The message that a receive would get now. What a process sent before it died still counts.
+    #[inline]
+    pub(super) fn probe(&mut self, comm: u32, pattern: Key) -> Result<Option<u32>, Error> {
+        match self.unexpected.find(pattern) {
+            Some(arrival) if !self.is_revoked(comm) => Ok(Some(arrival)),
+            _ => self.doom(comm, pattern).map_or(Ok(None), Err),
+        }
+    }
+
+    /// Gives a message that has left the unexpected queue to a receive.
+    pub(super) fn deliver(&mut self, arrival: u32, receive: u32) {
+        let Arrival { envelope, ref mut body } = self.arrivals[arrival as usize];
+        let from = envelope.key.process();
+        let request = &mut self.requests[receive];
+        envelope.bind(request);
+        match body {
+            Body::Eager { bytes, .. } if bytes.len() == envelope.size => {
+                request.region.write(0, bytes);
+                self.requests.complete(receive);
+                self.repay(from, envelope.size);
+            }
+            _ if self.peers.is_dead(from) => self.requests.fail(receive, Error::ProcFailed(from)),
+            Body::Eager { receive: waiting, .. } => return *waiting = Some(receive),
+            &mut Body::Announced(announcement) => self.fetch(envelope, announcement, receive),
+        }
+        self.arrivals.remove(arrival as usize);
+    }
+
+    /// Handles the transport's next event. False if there was none.
+    #[inline]
+    pub(crate) fn receive_event(&mut self) -> bool {
+        let (from, header, payload) = match self.transport.receive() {
+            None => return false,
+            Some(Event::Frame { from, header, payload }) => (from, Header::decode(header), payload),
+            Some(Event::Died(process)) => {
+                self.on_death(process);
+                return true;
+            }
+        };
+        let len = payload.len();
+        match header.kind {
+            Kind::Eager => {
+                let envelope = Envelope::new(from, &header, header.number as usize);
+                if let Some(receive) = self.posted.take(envelope.key) {
+                    let request = &mut self.requests[receive];
+                    envelope.bind(request);
+                    request.region.write(0, payload);
+                    self.requests.advance(receive, len);
+                    if len < envelope.size {
+                        self.peers.get(from).incoming = Incoming::Receive { receive, offset: len };
+                    }
+                    self.repay(from, envelope.size);
+                } else {
+                    let mut bytes = SmallVec::with_capacity(envelope.size);
+                    bytes.extend_from_slice(payload);
+                    let arrival = self.hold(envelope, Body::Eager { bytes, receive: None });
+                    self.peers.get(from).incoming = Incoming::Arrival(arrival);
+                }
+            }
+            Kind::More => match &mut self.peers.get(from).incoming {
+                Incoming::Receive { receive, offset } => {
+                    self.requests[*receive].region.write(*offset, payload);
+                    *offset += len;
+                    self.requests.advance(*receive, len);
+                }
+                &mut Incoming::Arrival(arrival) => {
+                    if let Body::Eager { bytes, receive } =
+                        &mut self.arrivals[arrival as usize].body
+                    {
+                        bytes.extend_from_slice(payload);
+                        if let Some(receive) = *receive {
+                            self.deliver(arrival, receive);
+                        }
+                    }
+                }
+                Incoming::Nothing => unreachable!("a peer continued a message that it never began"),
+            },
+            Kind::Data => {
+                self.requests[header.number].region.write(header.context as usize, payload);
+                self.requests.advance(header.number, len);
+            }
+            _ => {
+                let transfer = Transfer::read_from_bytes(payload).expect("a control frame is cut");
+                self.on_control(from, header, transfer);
+            }
+        }
+        true
+    }
+
+    fn on_control(&mut self, from: Process, header: Header, transfer: Transfer) {
+        let len = transfer.len as usize;
+        match header.kind {
+            Kind::Announce => {
+                let envelope = Envelope::new(from, &header, len);
+                let Transfer { send, address, .. } = transfer;
+                let announcement = Announcement { send, address, attentive: header.number != 0 };
+                if let Some(receive) = self.posted.take(envelope.key) {
+                    envelope.bind(&mut self.requests[receive]);
+                    self.fetch(envelope, announcement, receive);
+                } else {
+                    self.hold(envelope, Body::Announced(announcement));
+                }
+            }
+            Kind::Taken => self.on_taken(transfer),
+            Kind::Ask => self.on_ask(from, transfer),
+            Kind::Placed => self.requests.advance(transfer.receive, len),
+            Kind::Recall => self.on_recall(Envelope::new(from, &header, 0).key, transfer),
+            Kind::Recalled => self.on_withdrawn(transfer.send),
+            Kind::Credit => self.peers.get(from).credit += len,
+            Kind::Eager | Kind::More | Kind::Data => unreachable!("not a control frame"),
+        }
+    }
+
+    fn hold(&mut self, envelope: Envelope, body: Body) -> u32 {
+        let arrival = self.arrivals.insert(Arrival { envelope, body }) as u32;
+        self.unexpected.push(envelope.key, arrival);
+        self.requests.events += 1;
+        arrival
+    }
+
+    /// Gets the data of an announced message: by a direct copy if it can, and from both ends at
+    /// once if the sender is only waiting anyway.
+    fn fetch(&mut self, envelope: Envelope, announcement: Announcement, receive: u32) {
+        let Announcement { send, address, attentive } = announcement;
+        let from = envelope.key.process();
+        let request = &mut self.requests[receive];
+        let wanted = request.status.bytes;
+        request.remaining = wanted;
+        let part = |range: Range<usize>, address| Transfer {
+            send,
+            receive,
+            offset: range.start as u64,
+            len: range.len() as u64,
+            address,
+        };
+        let local = request.region.address().filter(|_| {
+            wanted >= self.config.direct_threshold && address != 0 && self.transport.is_direct(from)
+        });
+        let shared = local.filter(|_| attentive && !self.config.crowded && wanted > 1);
+        let own = if shared.is_some() { wanted / 2 } else { wanted };
+        if let Some(local) = shared {
+            self.send_control(from, Kind::Ask, part(own..wanted, local));
+        }
+        let region = &mut self.requests[receive].region;
+        let pulled =
+            local.is_some() && region.pull(&mut *self.transport, from, address, 0..own).is_ok();
+        let fetched = if pulled { own } else { 0 };
+        // An empty message is taken too, since that is what completes a synchronous send.
+        let taken = fetched + (envelope.size - wanted);
+        if taken > 0 || envelope.size == 0 {
+            self.send_control(from, Kind::Taken, part(0..taken, 0));
+        }
+        if fetched < own {
+            self.send_control(from, Kind::Ask, part(0..own, 0));
+        }
+        self.requests.advance(receive, fetched);
+    }
+
+    fn on_recall(&mut self, key: Key, recall: Transfer) {
+        let is_it = |&arrival: &u32| matches!(self.arrivals[arrival as usize].body, Body::Announced(it) if it.send == recall.send);
+        let found = self.unexpected.with_envelope(key).find(is_it);
+        // Otherwise it has matched, and the sender will hear of that instead.
+        if let Some(arrival) = found {
+            self.unexpected.remove(arrival);
+            self.arrivals.remove(arrival as usize);
+            self.send_control(key.process(), Kind::Recalled, recall);
+        }
+    }
+
+    /// Returns an eager message's credit, a quarter of the allowance at a time.
+    #[inline]
+    fn repay(&mut self, to: Process, size: usize) {
+        let threshold = self.peers.allowance / 4;
+        let peer = self.peers.get(to);
+        peer.owed += cost(size);
+        if peer.owed > threshold {
+            let len = std::mem::take(&mut peer.owed) as u64;
+            self.send_control(to, Kind::Credit, Transfer { len, ..Transfer::default() });
+        }
+    }
+
+    /// Receives into nothing the messages that a program left on a communicator.
+    pub(crate) fn discard_unexpected(&mut self, comm: u32, context: u64) {
+        let pattern = Key::new(context, Class::User, None, None);
+        while let Some(arrival) = self.unexpected.find(pattern) {
+            self.unexpected.remove(arrival);
+            let receive = self.requests.insert(Phase::Moving, comm, pattern, Region::default());
+            self.requests[receive].released = true;
+            self.deliver(arrival, receive);
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The sender's side: envelopes and bytes leave each peer's outbox in order.
+
+use std::ops::Range;
+
+use zerocopy::IntoBytes;
+
+use super::Key;
+use super::peer::{Outgoing, cost};
+use super::wire::{Header, Kind, Transfer};
+use crate::buffer::Region;
+use crate::request::Phase;
+use crate::state::State;
+use crate::{Buffer, Comm, Error, Process};
+
+/// How a send behaves.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Manner {
+    /// It must not complete before it is matched.
+    pub synchronous: bool,
+    /// Its caller waits for it and has nothing else to copy.
+    pub attentive: bool,
+}
+
+#[inline]
+fn envelope(kind: Kind, key: Key, comm: &Comm, number: u32) -> Header {
+    let (context, class, tag, rank) = (key.context, key.class, key.tag(), comm.rank() as u32);
+    Header { context, tag, rank, number, kind, class, spare: 0 }
+}
+
+impl State {
+    /// Starts a send, and returns its request unless it has gone already.
+    #[inline]
+    pub(crate) fn post_send(
+        &mut self,
+        comm: &Comm,
+        key: Key,
+        buffer: &Buffer,
+        manner: Manner,
+    ) -> Option<u32> {
+        let (to, size) = (key.process(), buffer.size());
+        let peer = self.peers.get(to);
+        if size <= self.small
+            && !manner.synchronous
+            && !self.troubled
+            && peer.outbox.is_empty()
+            && peer.credit >= cost(size)
+            && let Some(room) = self.transport.reserve(to, size)
+        {
+            buffer.read(room);
+            self.transport.commit(to, &envelope(Kind::Eager, key, comm, size as u32).encode());
+            peer.credit -= cost(size);
+            return None;
+        }
+        Some(self.queue_send(comm, key, buffer, manner))
+    }
+
+    fn queue_send(&mut self, comm: &Comm, key: Key, buffer: &Buffer, manner: Manner) -> u32 {
+        let send = self.requests.insert(Phase::Queued, comm.slot, key, Region::new(buffer));
+        if let Some(error) = self.doom(comm.slot, key) {
+            self.requests.fail(send, error);
+            return send;
+        }
+        let request = &mut self.requests[send];
+        (request.synchronous, request.attentive) = (manner.synchronous, manner.attentive);
+        let generation = request.generation;
+        self.enqueue(key.process(), Outgoing::Envelope { send, generation });
+        send
+    }
+
+    pub(super) fn send_control(&mut self, to: Process, kind: Kind, transfer: Transfer) {
+        self.enqueue(to, Outgoing::Control(kind, transfer));
+    }
+
+    fn enqueue(&mut self, to: Process, item: Outgoing) {
+        let peer = self.peers.get(to);
+        if peer.dead {
+            return;
+        }
+        peer.outbox.push_back(item);
+        self.flush(to);
+        let peer = self.peers.get(to);
+        if !peer.outbox.is_empty() && !std::mem::replace(&mut peer.listed, true) {
+            self.peers.backlog.push(to);
+        }
+    }
+
+    /// True if anything was sent.
+    pub(crate) fn flush_backlog(&mut self) -> bool {
+        let mut moved = false;
+        for position in (0..self.peers.backlog.len()).rev() {
+            let to = self.peers.backlog[position];
+            moved |= self.flush(to);
+            let peer = self.peers.get(to);
+            if peer.outbox.is_empty() {
+                peer.listed = false;
+                self.peers.backlog.swap_remove(position);
+            }
+        }
+        moved
+    }
+
+    /// Sends frames until the outbox is empty or the transport full. True if it sent any.
+    fn flush(&mut self, to: Process) -> bool {
+        let mut moved = false;
+        while let Some(item) = self.peers.get(to).outbox.pop_front() {
+            let sent = match item {
+                Outgoing::Envelope { send, generation } => {
+                    let request = &self.requests[send];
+                    let void = request.generation != generation || request.phase != Phase::Queued;
+                    void || self.emit_envelope(to, send)
+                }
+                Outgoing::Bytes { send, ref range, receive } => {
+                    let header = match receive {
+                        Some(number) => Header {
+                            context: range.start as u64,
+                            number,
+                            ..Header::bare(Kind::Data)
+                        },
+                        None => Header::bare(Kind::More),
+                    };
+                    self.emit_bytes(to, header, send, range.clone(), receive)
+                }
+                Outgoing::Recall(header, send) => {
+                    self.emit_transfer(to, header, Transfer { send, ..Transfer::default() })
+                }
+                Outgoing::Control(kind, transfer) => {
+                    self.emit_transfer(to, Header::bare(kind), transfer)
+                }
+            };
+            if !sent {
+                self.peers.get(to).outbox.push_front(item);
+                break;
+            }
+            moved = true;
+        }
+        moved
+    }
+
+    /// Sends an envelope, with its data if the peer has room to hold them. An envelope alone needs
+    /// no credit: the peer may ask for the last of any number of messages first.
+    fn emit_envelope(&mut self, to: Process, send: u32) -> bool {
+        let request = &self.requests[send];
+        let (key, size, comm) = (request.key, request.region.len(), &self.comms[request.comm].comm);
+        let eager = !request.synchronous
+            && size <= self.config.eager_limit
+            && self.peers.get(to).credit >= cost(size);
+        if eager {
+            let header = envelope(Kind::Eager, key, comm, size as u32);
+            let sent = self.emit_bytes(to, header, send, 0..size, None);
+            self.peers.get(to).credit -= if sent { cost(size) } else { 0 };
+            return sent;
+        }
+        let header = envelope(Kind::Announce, key, comm, request.attentive.into());
+        let address = request.region.address().unwrap_or(0);
+        let transfer = Transfer { send, len: size as u64, address, ..Transfer::default() };
+        let sent = self.emit_transfer(to, header, transfer);
+        if sent {
+            self.requests[send].phase = Phase::Announced;
+        }
+        sent
+    }
+
+    /// Sends the first frame of `range`, and leaves the rest at the front of the outbox.
+    fn emit_bytes(
+        &mut self,
+        to: Process,
+        header: Header,
+        send: u32,
+        range: Range<usize>,
+        receive: Option<u32>,
+    ) -> bool {
+        let request = &mut self.requests[send];
+        let len = range.len().min(self.transport.fragment(request.region.len()));
+        let Some(room) = self.transport.reserve(to, len) else { return false };
+        request.region.read(range.start, room);
+        self.transport.commit(to, &header.encode());
+        request.phase = Phase::Moving;
+        self.requests.advance(send, len);
+        if len < range.len() {
+            let range = range.start + len..range.end;
+            self.peers.get(to).outbox.push_front(Outgoing::Bytes { send, range, receive });
+        }
+        true
+    }
+
+    fn emit_transfer(&mut self, to: Process, header: Header, transfer: Transfer) -> bool {
+        let Some(room) = self.transport.reserve(to, size_of::<Transfer>()) else { return false };
+        room.copy_from_slice(transfer.as_bytes());
+        self.transport.commit(to, &header.encode());
+        true
+    }
+
+    /// Notes that an announced send has matched, and so can no longer be withdrawn.
+    fn matched(&mut self, send: u32) {
+        let request = &mut self.requests[send];
+        (request.phase, request.error) = (Phase::Moving, None);
+    }
+
+    pub(super) fn on_taken(&mut self, taken: Transfer) {
+        self.matched(taken.send);
+        self.requests.advance(taken.send, taken.len as usize);
+    }
+
+    pub(super) fn on_ask(&mut self, from: Process, ask: Transfer) {
+        let (send, range) = (ask.send, ask.range());
+        self.matched(send);
+        let region = &self.requests[send].region;
+        if ask.address != 0
+            && region.push(&mut *self.transport, from, ask.address, range.clone()).is_ok()
+        {
+            self.send_control(from, Kind::Placed, ask);
+            self.requests.advance(send, range.len());
+        } else {
+            self.enqueue(from, Outgoing::Bytes { send, range, receive: Some(ask.receive) });
+        }
+    }
+
+    /// Ends a request that has not matched, with `reason` or else as cancelled.
+    ///
+    /// An announced send ends only once its receiver has answered: until then that process may
+    /// read the buffer, and would deliver whatever the program had put there since.
+    pub(crate) fn withdraw(&mut self, index: u32, reason: Option<Error>) {
+        let request = &mut self.requests[index];
+        let key = request.key;
+        match request.phase {
+            Phase::Posted => self.posted.remove(key, index),
+            Phase::Queued => {}
+            Phase::Announced => {
+                (request.phase, request.error) = (Phase::Recalled, reason.map(Box::new));
+                let header = envelope(Kind::Recall, key, &self.comms[request.comm].comm, 0);
+                return self.enqueue(key.process(), Outgoing::Recall(header, index));
+            }
+            _ => return,
+        }
+        request.error = reason.map(Box::new);
+        self.on_withdrawn(index);
+    }
+
+    pub(super) fn on_withdrawn(&mut self, index: u32) {
+        let request = &mut self.requests[index];
+        request.status.cancelled = request.error.is_none();
+        self.requests.complete(index);
+    }
+}

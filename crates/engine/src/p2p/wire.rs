@@ -1,0 +1,99 @@
+//! The frames that engines exchange.
+//!
+//! A small message is `Eager`, followed by `More` until all has come. Any other is announced, and
+//! once it matches, its receiver accounts for every byte with `Taken` or `Ask`.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
+
+/// Kinds of traffic on one communicator, which never match each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, TryFromBytes, IntoBytes, Immutable)]
+#[repr(u8)]
+pub(crate) enum Class {
+    #[default]
+    User,
+    /// The tag counts the communicator's collectives.
+    Collective,
+    /// The tag counts its persistent collectives, which may start in any order.
+    Persistent,
+    /// `MPI_Comm_create_group`, with the user's tag.
+    Subgroup,
+    /// The leaders in `MPI_Intercomm_create`, with the user's tag.
+    Leaders,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
+#[repr(u8)]
+pub(super) enum Kind {
+    /// An envelope and the first of `number` bytes.
+    Eager,
+    /// More bytes of the last `Eager`.
+    More,
+    /// Bytes at the offset `context` for the receive `number`.
+    Data,
+    /// An envelope for `len` bytes that `send` holds, at `address` if they have no gaps. `number`
+    /// is 1 if the sender has time to do some of the copying.
+    Announce,
+    /// The receiver has fetched, or does not want, `len` bytes of `send`.
+    Taken,
+    /// The receiver wants `len` bytes of `send` at `offset`. They may be written to `address`.
+    Ask,
+    /// The sender has written `len` bytes for `receive`.
+    Placed,
+    /// The sender wants its announcement of `send` back.
+    Recall,
+    /// It had not matched, and is gone.
+    Recalled,
+    /// The receiver no longer holds `len` bytes' worth of eager messages.
+    Credit,
+}
+
+#[derive(Clone, Copy, Debug, TryFromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Header {
+    pub context: u64,
+    pub tag: i32,
+    /// The sender's rank in its group.
+    pub rank: u32,
+    pub number: u32,
+    pub kind: Kind,
+    pub class: Class,
+    pub spare: u16,
+}
+
+impl Header {
+    /// A header with no envelope.
+    #[inline]
+    pub fn bare(kind: Kind) -> Self {
+        Self { context: 0, tag: 0, rank: 0, number: 0, kind, class: Class::User, spare: 0 }
+    }
+
+    #[inline]
+    pub fn encode(self) -> muster_transport::Header {
+        zerocopy::transmute!(self)
+    }
+
+    #[inline]
+    pub fn decode(words: muster_transport::Header) -> Self {
+        zerocopy::try_transmute!(words).ok().expect("a peer sent a frame of an unknown kind")
+    }
+}
+
+/// The payload of every frame that carries no user data. [`Kind`] says which fields count.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Transfer {
+    pub send: u32,
+    pub receive: u32,
+    pub offset: u64,
+    pub len: u64,
+    /// Zero for none.
+    pub address: u64,
+}
+
+impl Transfer {
+    pub fn range(&self) -> std::ops::Range<usize> {
+        self.offset as usize..(self.offset + self.len) as usize
+    }
+}
+
+const _: () = assert!(size_of::<Transfer>() <= muster_transport::MIN_FRAGMENT);
