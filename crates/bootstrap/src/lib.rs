@@ -1,1 +1,20 @@
-//! How a rank joins its job.
+//! How a process finds its job: through our `mpiexec`, or alone.
+//!
+//! This crate is linked into users' programs, where it is a guest: it installs no signal handler,
+//! starts no thread, leaves the environment alone and opens descriptors close-on-exec. It may touch
+//! the environment (to read), one Unix socket to the node daemon, and C's standard streams.
+
+mod foreign;
+mod guest;
+mod membership;
+pub mod settings;
+pub mod wire;
+
+pub use foreign::LAUNCHER_MARKERS;
+pub use membership::{InitialErrhandler, JoinError, Membership, abort_status, join};
+pub use settings::{Settings, SettingsError};
+
+/// The CPUs that this process can keep busy, given its affinity mask and its cgroup's quota.
+pub fn usable_cpus() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -1,0 +1,186 @@
+//! Joining a job, and leaving it.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::settings::UnknownSetting;
+use crate::wire::{Channel, Invitation, JOB_VARIABLE, Reply, Request};
+use crate::{foreign, guest};
+
+/// The error handler in force before the program sets one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum InitialErrhandler {
+    #[default]
+    Fatal,
+    Abort,
+    Return,
+}
+
+impl InitialErrhandler {
+    /// The standard's name for it as a value of `mpi_initial_errhandler`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fatal => "mpi_errors_are_fatal",
+            Self::Abort => "mpi_errors_abort",
+            Self::Return => "mpi_errors_return",
+        }
+    }
+
+    /// Takes the standard's names and Open MPI's short ones, in any case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "mpi_errors_are_fatal" | "fatal" => Some(Self::Fatal),
+            "mpi_errors_abort" | "abort" => Some(Self::Abort),
+            "mpi_errors_return" | "return" => Some(Self::Return),
+            _ => None,
+        }
+    }
+}
+
+/// This process's place in its job. Keep it until the process exits: dropping it gives up the
+/// guarantee that the process dies with its launcher.
+#[derive(Debug)]
+pub struct Membership {
+    pub rank: usize,
+    pub size: usize,
+    pub appnum: usize,
+    pub universe_size: usize,
+    /// For the whole job on this host, by affinity mask and cgroup quota.
+    pub usable_cpus: usize,
+    /// An ancestor of all ranks, for `PR_SET_PTRACER`.
+    pub launcher_pid: Option<u32>,
+    pub initial_errhandler: InitialErrhandler,
+    /// The memory that the ranks on this host share. Always `Some` at first.
+    pub segment: Option<OwnedFd>,
+    daemon: Option<Daemon>,
+}
+
+#[derive(Debug)]
+struct Daemon {
+    channel: Channel,
+    _lifeline: OwnedFd,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum JoinError {
+    #[error(
+        "this program uses Muster but was started by {launcher} ({marker}={value}), which Muster \
+         cannot join; start it with Muster's own `mpiexec -n {count}`"
+    )]
+    ForeignLauncher { launcher: &'static str, marker: &'static str, value: String, count: String },
+    #[error("{JOB_VARIABLE} is not as mpiexec set it; unset it to run this program alone")]
+    BadInvitation,
+    #[error(
+        "cannot reach the mpiexec named in {JOB_VARIABLE}: {0}; it has ended or is in another \
+         network namespace (unset the variable to run this program alone)"
+    )]
+    Unreachable(io::Error),
+    #[error("mpiexec refused this process: {0}")]
+    Refused(String),
+    #[error("cannot set up the job's shared memory: {0}")]
+    Segment(io::Error),
+}
+
+/// Joins the job that started this process, or makes a job of one if there is none.
+pub fn join() -> Result<Membership, JoinError> {
+    let lookup =
+        |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+    foreign::check(lookup)?;
+    let Some(invitation) = lookup(JOB_VARIABLE) else {
+        for unknown in std::env::vars_os().filter_map(|(name, _)| UnknownSetting::check(&name)) {
+            say(&unknown.to_string());
+        }
+        return singleton();
+    };
+    let Invitation { socket, token, rank } =
+        Invitation::parse(&invitation).ok_or(JoinError::BadInvitation)?;
+
+    let ask = || {
+        let channel = Channel::connect(&socket)?;
+        let launcher_pid = channel.trusted_peer()?;
+        channel.send(&Request::Join { token, rank }, &[])?;
+        Ok((channel.receive()?, channel, launcher_pid))
+    };
+    let ((reply, descriptors), channel, launcher_pid) = ask().map_err(JoinError::Unreachable)?;
+    let welcome = match reply {
+        Reply::Welcome(welcome) => welcome,
+        Reply::Singleton => return singleton(),
+        Reply::Refused(reason) => return Err(JoinError::Refused(reason)),
+    };
+    // The kernel silently drops passed descriptors for which the receiver has no room.
+    let [segment, lifeline] = <[OwnedFd; 2]>::try_from(descriptors)
+        .map_err(|_| JoinError::Segment(rustix::io::Errno::MFILE.into()))?;
+    hold_lifeline(&lifeline).map_err(JoinError::Unreachable)?;
+    guest::line_buffer_stdout();
+    Ok(Membership {
+        rank,
+        size: welcome.size,
+        appnum: welcome.appnum,
+        universe_size: welcome.universe_size,
+        usable_cpus: welcome.usable_cpus,
+        launcher_pid,
+        initial_errhandler: welcome.initial_errhandler,
+        segment: Some(segment),
+        daemon: Some(Daemon { channel, _lifeline: lifeline }),
+    })
+}
+
+fn hold_lifeline(lifeline: &OwnedFd) -> io::Result<()> {
+    guest::die_with(lifeline.as_fd())?;
+    // A daemon that died before that took effect will cause no signal.
+    let mut closed = [PollFd::new(lifeline, PollFlags::IN)];
+    match rustix::io::retry_on_intr(|| poll(&mut closed, Some(&Timespec::default())))? {
+        0 => Ok(()),
+        _ => Err(io::ErrorKind::BrokenPipe.into()),
+    }
+}
+
+fn singleton() -> Result<Membership, JoinError> {
+    let usable_cpus = crate::usable_cpus();
+    Ok(Membership {
+        rank: 0,
+        size: 1,
+        appnum: 0,
+        universe_size: usable_cpus,
+        usable_cpus,
+        launcher_pid: None,
+        initial_errhandler: InitialErrhandler::Fatal,
+        segment: Some(muster_transport::shm::create_segment(1).map_err(JoinError::Segment)?),
+        daemon: None,
+    })
+}
+
+impl Membership {
+    /// Tells the daemon that this rank's exit is now in order.
+    pub fn finalize(&self) {
+        if let Some(daemon) = &self.daemon {
+            // With the daemon gone there is nobody left to misjudge our exit.
+            let _ = daemon.channel.send(&Request::Finalize, &[]);
+        }
+    }
+
+    /// Ends the whole job. `mpiexec` prints `message` once, after the rank and its host.
+    pub fn abort(&self, code: i32, message: &str) -> ! {
+        guest::flush_stdio();
+        let message = message.lines().collect::<Vec<_>>().join(" ");
+        let request = Request::Abort { code, message: message.clone() };
+        match self.daemon.as_ref().filter(|daemon| daemon.channel.send(&request, &[]).is_ok()) {
+            // Wait to be killed, so that a wrapper script does not go on to its next command.
+            Some(daemon) => drop(daemon.channel.receive::<Reply>()),
+            None => say(&message),
+        }
+        guest::exit_now(abort_status(code))
+    }
+}
+
+/// The exit status for `MPI_Abort(code)`: its low byte, unless that would hide a failure.
+pub fn abort_status(code: i32) -> u8 {
+    if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
+}
+
+fn say(line: &str) {
+    // One write keeps the line whole, and a closed stderr is no reason to panic.
+    let _ = io::stderr().write_all(format!("muster: {line}\n").as_bytes());
+}

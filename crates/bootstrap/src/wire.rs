@@ -1,0 +1,275 @@
+//! What a rank and its node daemon say to each other.
+//!
+//! Each message is one packet of text on an abstract `SOCK_SEQPACKET` socket. A wrapper may close
+//! every descriptor, so the rank learns the socket's name from [`JOB_VARIABLE`]. That variable's
+//! form, the first two words of `join`, and `refused` must never change: they let any two
+//! releases tell the user that they differ.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::{fmt, str};
+
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
+
+use crate::InitialErrhandler;
+
+/// Raised with any change to these messages or to the layout of the shared segment.
+pub const VERSION: u32 = 1;
+
+/// Holds an [`Invitation`].
+pub const JOB_VARIABLE: &str = "MUSTER_JOB";
+
+const MAX_PACKET: usize = 4096;
+const MAX_DESCRIPTORS: usize = 2;
+
+/// Where a rank's daemon listens, and what to tell it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Invitation {
+    pub socket: String,
+    /// Secret, unlike the socket's name, which every user can list.
+    pub token: String,
+    pub rank: usize,
+}
+
+impl Invitation {
+    pub fn parse(text: &str) -> Option<Self> {
+        let [socket, token, rank] = text.split(':').collect::<Vec<_>>()[..] else { return None };
+        Some(Self { socket: socket.to_owned(), token: token.to_owned(), rank: rank.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Invitation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.socket, self.token, self.rank)
+    }
+}
+
+/// From a rank to the daemon.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Request {
+    Join {
+        token: String,
+        rank: usize,
+    },
+    /// A `join` from a release that speaks another version.
+    JoinOtherVersion(u32),
+    Finalize,
+    Abort {
+        code: i32,
+        message: String,
+    },
+}
+
+/// The daemon's answer to [`Request::Join`].
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// Comes with two descriptors: the shared segment and the lifeline pipe.
+    Welcome(Welcome),
+    /// The caller is a child of the process that holds the rank.
+    Singleton,
+    Refused(String),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Welcome {
+    pub size: usize,
+    pub appnum: usize,
+    pub universe_size: usize,
+    pub usable_cpus: usize,
+    pub initial_errhandler: InitialErrhandler,
+}
+
+pub trait Message: Sized {
+    fn encode(&self) -> String;
+    fn decode(text: &str) -> Option<Self>;
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(' ').unwrap_or((text, ""))
+}
+
+impl Message for Request {
+    fn encode(&self) -> String {
+        match self {
+            Self::Join { token, rank } => format!("join {VERSION} {token} {rank}"),
+            Self::JoinOtherVersion(version) => format!("join {version}"),
+            Self::Finalize => "finalize".to_owned(),
+            Self::Abort { code, message } => format!("abort {code} {message}"),
+        }
+    }
+
+    fn decode(text: &str) -> Option<Self> {
+        let (verb, rest) = first_word(text);
+        let (number, rest) = first_word(rest);
+        Some(match verb {
+            "join" => match (number.parse().ok()?, first_word(rest)) {
+                (VERSION, (token, rank)) => {
+                    Self::Join { token: token.to_owned(), rank: rank.parse().ok()? }
+                }
+                (other, _) => Self::JoinOtherVersion(other),
+            },
+            "finalize" => Self::Finalize,
+            "abort" => Self::Abort { code: number.parse().ok()?, message: rest.to_owned() },
+            _ => return None,
+        })
+    }
+}
+
+impl Message for Reply {
+    fn encode(&self) -> String {
+        match self {
+            Self::Welcome(Welcome {
+                size,
+                appnum,
+                universe_size,
+                usable_cpus,
+                initial_errhandler,
+            }) => {
+                let handler = initial_errhandler.name();
+                format!("welcome {size} {appnum} {universe_size} {usable_cpus} {handler}")
+            }
+            Self::Singleton => "singleton".to_owned(),
+            Self::Refused(reason) => format!("refused {reason}"),
+        }
+    }
+
+    fn decode(text: &str) -> Option<Self> {
+        let (verb, rest) = first_word(text);
+        let mut words = rest.split(' ');
+        let mut number = || words.next()?.parse().ok();
+        Some(match verb {
+            "welcome" => Self::Welcome(Welcome {
+                size: number()?,
+                appnum: number()?,
+                universe_size: number()?,
+                usable_cpus: number()?,
+                initial_errhandler: InitialErrhandler::from_name(words.next()?)?,
+            }),
+            "singleton" => Self::Singleton,
+            "refused" => Self::Refused(rest.to_owned()),
+            _ => return None,
+        })
+    }
+}
+
+fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
+    Ok(net::socket_with(
+        AddressFamily::UNIX,
+        SocketType::SEQPACKET,
+        flags | SocketFlags::CLOEXEC,
+        None,
+    )?)
+}
+
+/// The daemon's socket. It does not block.
+pub fn listen(name: &str) -> io::Result<OwnedFd> {
+    let listener = socket(SocketFlags::NONBLOCK)?;
+    net::bind(&listener, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+    net::listen(&listener, i32::MAX)?;
+    Ok(listener)
+}
+
+/// One end of a connection.
+#[derive(Debug)]
+pub struct Channel(pub OwnedFd);
+
+impl Channel {
+    pub fn connect(name: &str) -> io::Result<Self> {
+        let socket = socket(SocketFlags::empty())?;
+        let address = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
+        retry_on_intr(|| net::connect(&socket, &address))?;
+        Ok(Self(socket))
+    }
+
+    /// The process id of the other end, if it is visible in our namespace. It is an error if that
+    /// belongs to another user, unless one side is root: wrappers may gain or drop privileges.
+    pub fn trusted_peer(&self) -> io::Result<Option<u32>> {
+        let peer = peer_credentials(&self.0)?;
+        let us = rustix::process::geteuid().as_raw();
+        if peer.uid != us && peer.uid != 0 && us != 0 {
+            let reason = format!("the other end belongs to user {}", peer.uid);
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, reason));
+        }
+        Ok(u32::try_from(peer.pid).ok().filter(|&pid| pid != 0))
+    }
+
+    /// Text beyond the size of a packet is cut off.
+    pub fn send(&self, message: &impl Message, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        let text = message.encode();
+        let packet = [IoSlice::new(&text.as_bytes()[..text.floor_char_boundary(MAX_PACKET)])];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() {
+            control.push(SendAncillaryMessage::ScmRights(descriptors));
+        }
+        retry_on_intr(|| net::sendmsg(&self.0, &packet, &mut control, SendFlags::NOSIGNAL))?;
+        Ok(())
+    }
+
+    /// A closed connection is `UnexpectedEof` and a packet that makes no sense is `InvalidData`.
+    pub fn receive<M: Message>(&self) -> io::Result<(M, Vec<OwnedFd>)> {
+        let mut packet = [0; MAX_PACKET];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let received = retry_on_intr(|| {
+            let mut parts = [IoSliceMut::new(&mut packet)];
+            net::recvmsg(&self.0, &mut parts, &mut control, RecvFlags::CMSG_CLOEXEC)
+        })?;
+        let mut descriptors = Vec::new();
+        for item in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(passed) = item {
+                descriptors.extend(passed);
+            }
+        }
+        if received.bytes == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let message = str::from_utf8(&packet[..received.bytes]).ok().and_then(M::decode);
+        Ok((message.ok_or(io::ErrorKind::InvalidData)?, descriptors))
+    }
+}
+
+/// rustix cannot express the pid 0 that stands for a process outside our pid namespace.
+fn peer_credentials(socket: &OwnedFd) -> io::Result<libc::ucred> {
+    use std::os::fd::AsRawFd;
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of::<libc::ucred>() as libc::socklen_t;
+    let (fd, out) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: `out` points to `length` writable bytes of the type that the option has.
+    match unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, out, &mut length) } {
+        0 => Ok(peer),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_version_is_recognised_whatever_follows_it() {
+        assert_eq!(Request::decode("join 99 a b c d"), Some(Request::JoinOtherVersion(99)));
+        assert_eq!(
+            ["", "join", "join 1 t", "abort x", "hello"].map(Request::decode),
+            [const { None }; 5]
+        );
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        let (a, b) =
+            net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)
+                .unwrap();
+        Channel(a).send(&Request::Abort { code: -7, message: "é".repeat(5000) }, &[]).unwrap();
+        let message = "é".repeat((MAX_PACKET - "abort -7 ".len()) / 2);
+        assert_eq!(
+            Channel(b).receive::<Request>().unwrap().0,
+            Request::Abort { code: -7, message }
+        );
+    }
+}
