@@ -1,0 +1,36 @@
+//! `muster info`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use muster_bootstrap::Settings;
+use muster_bootstrap::settings::{DECLARATIONS, UnknownSetting};
+
+use crate::{VERSION, mpich_version};
+
+pub fn report(prefix: &Path) -> Result<String> {
+    let values = Settings::from_env()?.values();
+    let mut text = String::new();
+    writeln!(text, "Muster {VERSION}, an implementation of MPI-5.0")?;
+    writeln!(text, "Installed in: {}", prefix.display())?;
+    writeln!(text, "ABIs: MPICH {} (libmpi.so.12)", mpich_version())?;
+    writeln!(text, "Transports: shm (shared memory, between the ranks of one host)")?;
+    writeln!(text, "Usable CPUs: {}", muster_bootstrap::usable_cpus())?;
+
+    writeln!(text, "\nSettings:")?;
+    for (setting, value) in DECLARATIONS.iter().zip(values) {
+        writeln!(text, "  {}={value}\n      {}", setting.name, setting.help)?;
+        writeln!(text, "      Default: {}. Accepts {}.", setting.default, setting.accepts)?;
+    }
+    for unknown in std::env::vars_os().filter_map(|(name, _)| UnknownSetting::check(&name)) {
+        writeln!(text, "  {unknown}")?;
+    }
+
+    let pending = muster_spec::pending_functions();
+    writeln!(text, "\nFunctions that return MPI_ERR_UNSUPPORTED_OPERATION ({}):", pending.len())?;
+    for function in pending {
+        writeln!(text, "  {function}")?;
+    }
+    Ok(text)
+}

@@ -1,0 +1,98 @@
+//! Starts a rank's process.
+
+use std::io::{self, PipeReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use muster_bootstrap::wire::{Invitation, JOB_VARIABLE};
+use nix::sys::signal::SigSet;
+use rustix::process::{self, Pid, Resource, Rlimit};
+
+use crate::placement::Cpus;
+use crate::plan::Plan;
+use crate::{Error, environment};
+
+/// Descriptors for the daemon itself, and any that it inherited.
+const SPARE_DESCRIPTORS: usize = 32;
+
+pub struct Spawner<'a> {
+    plan: &'a Plan,
+    /// The user's limit, which ranks get back: programs that call `select` rely on it.
+    descriptor_limit: Rlimit,
+}
+
+pub struct Spawned {
+    pub pid: Pid,
+    pub stdout: PipeReader,
+    /// `None` when it is merged into `stdout`.
+    pub stderr: Option<PipeReader>,
+}
+
+impl<'a> Spawner<'a> {
+    /// Raises this process's descriptor limit to fit the job.
+    pub fn new(plan: &'a Plan) -> Result<Self, Error> {
+        let limit = process::getrlimit(Resource::Nofile);
+        let ranks = plan.ranks.len();
+        // Two pipes for output, a socket, a lifeline and a pidfd.
+        let needed = ranks * (5 + plan.output.files_per_rank()) + SPARE_DESCRIPTORS;
+        if let Some(hard) = limit.maximum.filter(|&hard| hard < needed as u64) {
+            let limit = format!("that takes {needed} open files, and `ulimit -Hn` is {hard}");
+            return Err(Error::TooManyRanks { ranks, limit });
+        }
+        process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })
+            .map_err(Error::system("raise the limit on open files"))?;
+        Ok(Self { plan, descriptor_limit: limit })
+    }
+
+    pub fn spawn(&self, invitation: &Invitation) -> Result<Spawned, Error> {
+        let (plan, rank) = (self.plan, invitation.rank);
+        let program = &plan.programs[plan.ranks[rank].appnum];
+        let mut command = Command::new(&program.executable);
+        command.arg0(&program.command[0]).args(&program.command[1..]);
+        command.env_clear().envs(&program.environment);
+        command.envs(environment::for_rank(rank, plan.ranks.len()));
+        command.env(JOB_VARIABLE, invitation.to_string());
+        if let Some(directory) = &program.directory {
+            command.current_dir(directory);
+        }
+        // The rank reads our own descriptor, in our process group, so input is never copied and
+        // the terminal's job control works on the whole job.
+        if plan.stdin_rank != Some(rank) {
+            command.stdin(Stdio::null());
+        }
+        let (stdout, stderr) =
+            self.connect_output(&mut command).map_err(Error::system("make a pipe"))?;
+
+        let mask = plan.ranks[rank].cpus.as_ref().map(Cpus::mask);
+        let (daemon, descriptor_limit) = (process::getpid(), self.descriptor_limit);
+        let prepare = move || {
+            process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
+            if process::getppid() != Some(daemon) {
+                return Err(rustix::io::Errno::SRCH.into());
+            }
+            if let Some(mask) = &mask {
+                rustix::thread::sched_setaffinity(None, mask)?;
+            }
+            process::setrlimit(Resource::Nofile, descriptor_limit)?;
+            Ok(SigSet::empty().thread_set_mask()?)
+        };
+        // SAFETY: `prepare` makes system calls only; it takes no lock and allocates nothing.
+        let child = unsafe { command.pre_exec(prepare) }.spawn();
+        let child =
+            child.map_err(|cause| Error::Program { program: program.command[0].clone(), cause })?;
+        Ok(Spawned { pid: Pid::from_child(&child), stdout, stderr })
+    }
+
+    fn connect_output(
+        &self,
+        command: &mut Command,
+    ) -> io::Result<(PipeReader, Option<PipeReader>)> {
+        let (stdout, stdout_writer) = io::pipe()?;
+        let (stderr, stderr_writer) = match self.plan.output.merge {
+            true => (None, stdout_writer.try_clone()?),
+            false => io::pipe().map(|(reader, writer)| (Some(reader), writer))?,
+        };
+        command.stdout(stdout_writer).stderr(stderr_writer);
+        Ok((stdout, stderr))
+    }
+}

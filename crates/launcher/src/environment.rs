@@ -1,0 +1,73 @@
+//! The environment that ranks start with.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+pub type Variables = BTreeMap<OsString, OsString>;
+
+/// What flags ask for, for the job or for one program.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub set: Vec<(OsString, OsString)>,
+    inherit: Option<Inherit>,
+}
+
+#[derive(Debug)]
+enum Inherit {
+    All,
+    Only(Vec<OsString>),
+}
+
+impl Changes {
+    pub fn inherit_all(&mut self) {
+        self.inherit = Some(Inherit::All);
+    }
+
+    /// `names` are separated by commas, and add to an earlier list.
+    pub fn inherit_only(&mut self, names: &str) {
+        let mut list = match self.inherit.take() {
+            Some(Inherit::Only(list)) => list,
+            _ => Vec::new(),
+        };
+        list.extend(names.split(',').map(|name| name.trim().into()));
+        self.inherit = Some(Inherit::Only(list));
+    }
+}
+
+/// What all ranks of one program share.
+pub fn for_app(job: &Changes, app: &Changes, lib_dir: &Path) -> Variables {
+    let mut variables: Variables = std::env::vars_os().collect();
+    if let Some(Inherit::Only(names)) = app.inherit.as_ref().or(job.inherit.as_ref()) {
+        variables.retain(|name, _| names.contains(name));
+    }
+    for marker in muster_bootstrap::LAUNCHER_MARKERS {
+        variables.remove(OsStr::new(marker));
+    }
+    variables.extend(job.set.iter().chain(&app.set).cloned());
+
+    // This is what makes a program that was built for MPICH load Muster.
+    let search_path = variables.entry("LD_LIBRARY_PATH".into()).or_default();
+    let inherited = std::mem::replace(search_path, lib_dir.into());
+    // An empty entry would mean the current directory.
+    if !inherited.is_empty() {
+        search_path.push(":");
+        search_path.push(inherited);
+    }
+    variables
+}
+
+/// The variables from which programs learn their place before `MPI_Init`.
+pub fn for_rank(rank: usize, size: usize) -> [(&'static str, String); 8] {
+    [
+        ("PMI_RANK", rank),
+        ("PMI_SIZE", size),
+        ("MPI_LOCALRANKID", rank),
+        ("MPI_LOCALNRANKS", size),
+        ("OMPI_COMM_WORLD_RANK", rank),
+        ("OMPI_COMM_WORLD_SIZE", size),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", rank),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", size),
+    ]
+    .map(|(name, number)| (name, number.to_string()))
+}

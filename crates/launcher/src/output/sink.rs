@@ -1,0 +1,87 @@
+//! A destination that several streams share.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+
+/// How long a stream that has shown part of a line keeps the others waiting for the rest.
+const LINE_CLAIM: Duration = Duration::from_secs(1);
+
+pub struct Sink {
+    pub name: String,
+    /// `None` once a write has failed.
+    fd: Option<OwnedFd>,
+    /// The stream whose line is unfinished, and until when it has the sink to itself.
+    open_line: Option<(usize, Instant)>,
+}
+
+impl Sink {
+    pub fn new(name: String, fd: OwnedFd) -> Self {
+        Self { name, fd: Some(fd), open_line: None }
+    }
+
+    /// The time until which `stream` has to wait for another's line to end.
+    pub fn claimed_against(&self, stream: usize) -> Option<Instant> {
+        self.open_line.filter(|(owner, _)| *owner != stream).map(|(_, until)| until)
+    }
+
+    /// The stream will write no more, so nobody need wait for it.
+    pub fn release(&mut self, stream: usize) {
+        if let Some((_, until)) = self.open_line.as_mut().filter(|(owner, _)| *owner == stream) {
+            *until = Instant::now();
+        }
+    }
+
+    /// Writes `text` with `label` in front of each line. With no label, no byte is ever added.
+    pub fn put(&mut self, stream: usize, label: &[u8], text: &[u8]) -> io::Result<()> {
+        let Some(&last) = text.last() else { return Ok(()) };
+        let before = self.open_line.take();
+        let continued = before.filter(|(owner, _)| *owner == stream);
+        if last != b'\n' {
+            // One line has one claim, or a row of progress dots would silence the other ranks.
+            let same_line = continued.filter(|_| !text.contains(&b'\n'));
+            self.open_line = same_line.or_else(|| Some((stream, Instant::now() + LINE_CLAIM)));
+        }
+        if label.is_empty() {
+            return self.write(text);
+        }
+        let mut labelled = Vec::with_capacity(2 * text.len());
+        if before.is_some() && continued.is_none() {
+            labelled.push(b'\n');
+        }
+        for (index, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
+            if index > 0 || continued.is_none() {
+                labelled.extend_from_slice(label);
+            }
+            labelled.extend_from_slice(line);
+        }
+        self.write(&labelled)
+    }
+
+    /// Writes mpiexec's own lines, starting on a fresh one.
+    pub fn put_own(&mut self, lines: &str) -> io::Result<()> {
+        if !lines.is_empty() && self.open_line.take().is_some() {
+            self.write(b"\n")?;
+        }
+        self.write(lines.as_bytes())
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while let (Some(fd), false) = (&self.fd, bytes.is_empty()) {
+            match rustix::io::write(fd, bytes) {
+                Ok(written) => bytes = &bytes[written..],
+                Err(Errno::INTR) => {}
+                // Whoever shares the descriptor with us has made it nonblocking.
+                Err(Errno::AGAIN) => _ = poll(&mut [PollFd::new(fd, PollFlags::OUT)], None),
+                Err(error) => {
+                    self.fd = None;
+                    return Err(error.into());
+                }
+            }
+        }
+        Ok(())
+    }
+}
