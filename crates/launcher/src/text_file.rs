@@ -14,8 +14,9 @@ pub fn for_each_line(
     mut visit: impl FnMut(&str) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let text = read(path).map_err(Error::system(format!("read {}", path.display())))?;
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut empty = true;
-    for (index, line) in text.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
+    for (index, line) in text.split(['\n', '\r']).map(str::trim).enumerate() {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
@@ -26,8 +27,7 @@ pub fn for_each_line(
             cause: Box::new(cause),
         };
         if line.contains(|c: char| c.is_control() && c != '\t') {
-            let advice =
-                "holds a control character; save the file as UTF-8 with LF or CRLF line ends";
+            let advice = "holds a control character; save the file as UTF-8";
             return Err(place(Error::Syntax(advice.into())));
         }
         visit(line).map_err(place)?;
