@@ -1,0 +1,108 @@
+//! `cargo xtask install`. No installed file holds the prefix, so the result can be moved.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use muster_spec::Abi;
+
+use crate::workspace::{cargo, execute, target_dir};
+
+const LIBRARY: &str = "libmpi.so.12";
+const LIBRARY_LINKS: [&str; 2] = ["libmpi.so", "libmpich.so.12"];
+/// The other names of `muster`, which acts by the name it is called under.
+const COMMANDS: [&str; 5] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to install
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    install(&args.prefix)?;
+    println!(
+        "Installed Muster. Add {} to PATH.",
+        args.prefix.canonicalize()?.join("bin").display()
+    );
+    Ok(())
+}
+
+/// Brings the install under the target directory up to date, and returns its prefix.
+pub fn stage() -> Result<PathBuf> {
+    let prefix = target_dir()?.join("stage");
+    install(&prefix)?;
+    Ok(prefix)
+}
+
+/// Builds for release and installs. Running jobs are not disturbed: each file is replaced in one
+/// step, and only if it differs.
+pub fn install(prefix: &Path) -> Result<()> {
+    let [bin, lib, pkgconfig, include] =
+        ["bin", "lib", "lib/pkgconfig", "include"].map(|name| prefix.join(name));
+    for directory in [&bin, &pkgconfig, &include] {
+        fs::create_dir_all(directory)
+            .with_context(|| format!("cannot make {}", directory.display()))?;
+    }
+    execute(cargo().args(["build", "--release", "-p", "muster-cli", "-p", "muster-abi-mpich"]))?;
+    let release = target_dir()?.join("release");
+    let built = |name| {
+        fs::read(release.join(name)).with_context(|| format!("cannot read the built {name}"))
+    };
+
+    put_file(&lib, LIBRARY, &built("libmuster_mpich.so")?, 0o755)?;
+    LIBRARY_LINKS.iter().try_for_each(|name| put_link(&lib, name, LIBRARY))?;
+    put_file(&bin, "muster", &built("muster")?, 0o755)?;
+    COMMANDS.iter().try_for_each(|name| put_link(&bin, name, "muster"))?;
+    put_file(&include, "mpi.h", muster_spec::header(Abi::Mpich).as_bytes(), 0o644)?;
+
+    // Builds compare the generic names' version with MPICH's releases.
+    let mpich = muster_spec::MPICH_RELEASE.map(|part| part.to_string()).join(".");
+    for name in ["mpich", "mpi", "mpi-c", "mpi-cxx", "muster"] {
+        let version = if name == "muster" { env!("CARGO_PKG_VERSION") } else { &mpich };
+        put_file(&pkgconfig, &format!("{name}.pc"), pkg_config(name, version).as_bytes(), 0o644)?;
+    }
+    Ok(())
+}
+
+fn pkg_config(name: &str, version: &str) -> String {
+    format!(
+        "prefix=${{pcfiledir}}/../..\n\
+         includedir=${{prefix}}/include\n\
+         libdir=${{prefix}}/lib\n\
+         \n\
+         Name: {name}\n\
+         Description: Muster, an implementation of MPI with the MPICH ABI\n\
+         Version: {version}\n\
+         Cflags: -I${{includedir}}\n\
+         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -Wl,--enable-new-dtags -lmpi\n"
+    )
+}
+
+fn put_file(directory: &Path, name: &str, contents: &[u8], mode: u32) -> Result<()> {
+    let path = directory.join(name);
+    if fs::read(&path).is_ok_and(|old| old == contents) {
+        return Ok(());
+    }
+    let replace = || -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(contents)?;
+        file.as_file().set_permissions(Permissions::from_mode(mode))?;
+        // Closed first: a file that is open for writing cannot be run.
+        Ok(file.into_temp_path().persist(&path)?)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn put_link(directory: &Path, name: &str, target: &str) -> Result<()> {
+    let path = directory.join(name);
+    if fs::read_link(&path).is_ok_and(|old| old == Path::new(target)) {
+        return Ok(());
+    }
+    let link = tempfile::Builder::new().make_in(directory, |temporary| symlink(target, temporary));
+    link.and_then(|link| Ok(link.persist(&path)?))
+        .with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,30 @@
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Builds, installs and tests Muster.
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask")]
+enum Task {
+    /// Build Muster and write bin, lib and include under a prefix
+    Install(xtask::install::Args),
+    /// Build Muster, compile a C or C++ source file with it, and run that
+    Run(xtask::run::Args),
+    /// Run all tests
+    Test,
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Install(args) => xtask::install::main(&args),
+        Task::Run(args) => xtask::run::main(&args),
+        Task::Test => xtask::test::main(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
