@@ -1,1 +1,34 @@
-//! Black-box tests.
+//! Black-box tests: C programs from `tests/programs`, run under a staged install.
+//!
+//! ```no_run
+//! use muster_tests::mpi;
+//!
+//! mpi(4, "hello").env("MUSTER_SINGLE_COPY", "off").run().succeeded();
+//! ```
+
+mod job;
+mod outcome;
+mod stage;
+
+pub use job::{Job, Running, eventually};
+pub use outcome::Outcome;
+pub use stage::{prefix, program, source, tool};
+
+/// `mpiexec -n RANKS` on `tests/programs/NAME.c`.
+pub fn mpi(ranks: usize, name: &str) -> Job {
+    mpiexec(&format!("-n {ranks}")).arg(program(name))
+}
+
+/// `mpiexec` with these words, which are separated by spaces.
+pub fn mpiexec(words: &str) -> Job {
+    Job::new(tool("mpiexec")).args(words.split_whitespace())
+}
+
+/// A shell script that finds the staged commands first on its `PATH`. Arguments become `$1` on.
+pub fn shell(script: &str) -> Job {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::iter::once(prefix().join("bin")).chain(std::env::split_paths(&inherited));
+    Job::new("sh")
+        .args(["-c", script, "sh"])
+        .env("PATH", std::env::join_paths(path).expect("a prefix with no colon"))
+}
