@@ -15,7 +15,7 @@ use crate::state::State;
 use crate::{Comm, Outcome, RequestId, Result, Status};
 
 /// Steps between chances for other threads and for tasks.
-const BATCH: usize = 256;
+pub(crate) const BATCH: usize = 256;
 
 /// An engine's place in its job, and its settings.
 #[derive(Clone, Copy, Debug)]

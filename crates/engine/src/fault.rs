@@ -31,9 +31,7 @@ impl State {
         }
         let dead = match key.peer() {
             // Survivors talk on. A collective or a wildcard may depend on any member.
-            Some(peer) if matches!(key.class, Class::User | Class::Leaders) => {
-                self.peers.is_dead(peer).then_some(peer)
-            }
+            Some(peer) if !key.class.is_collective() => self.peers.is_dead(peer).then_some(peer),
             _ => entry.dead_member,
         };
         dead.map(Error::ProcFailed)
@@ -42,6 +40,16 @@ impl State {
     #[inline]
     pub(crate) fn is_revoked(&self, comm: u32) -> bool {
         self.troubled && self.comms[comm].revoked
+    }
+
+    /// Whether even a message that has arrived must not be received. What a failed collective has
+    /// left would pass for the data of the next one with its tag.
+    #[inline]
+    pub(crate) fn is_closed(&self, comm: u32, class: Class) -> bool {
+        self.troubled && {
+            let entry = &self.comms[comm];
+            entry.revoked || class.is_collective() && entry.dead_member.is_some()
+        }
     }
 
     #[cold]
@@ -71,6 +79,9 @@ impl State {
                     }
                 }
             }
+        }
+        for context in self.comms.troubled_contexts() {
+            self.discard_unwanted(context);
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::buffer::Region;
 use crate::p2p::Key;
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Comm, Engine, Outcome, RequestId, Result, Status};
+use crate::{Comm, Engine, Error, Outcome, RequestId, Result, Source, Status};
 
 type BoxedFuture = Pin<Box<dyn Future<Output = Result<Status>> + Send>>;
 
@@ -133,7 +133,14 @@ impl Engine {
                 state.requests[index].status = status;
                 state.requests.complete(index);
             }
-            Err(error) => state.requests.fail(index, error),
+            Err(error) => {
+                if let Error::Truncated { rank, tag, capacity, .. } = error {
+                    let (source, tag) = (Source::Rank(rank), Some(tag));
+                    state.requests[index].status =
+                        Status { source, tag, bytes: capacity, cancelled: false };
+                }
+                state.requests.fail(index, error);
+            }
         });
     }
 }

@@ -6,7 +6,6 @@
 //! one call share an id: no process is in two of them.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::Comm;
 use crate::coll::Exchange;
@@ -49,10 +48,6 @@ async fn smallest_ticket(x: &mut Exchange<'_>, ticket: u64) -> Result<u64> {
 }
 
 impl Engine {
-    fn ticket(&self) -> u64 {
-        self.with(|state| state.comms.draw_ticket())
-    }
-
     /// The communicator, unless this process is not in it or a group is empty.
     fn enter(&self, context: u64, local: Group, remote: Option<Group>) -> Option<Arc<Comm>> {
         let rank = local.rank_of(self.config.process)?;
@@ -67,7 +62,8 @@ impl Engine {
     }
 
     pub async fn dup(&self, comm: &Comm) -> Result<Arc<Comm>> {
-        let context = smallest_ticket(&mut Exchange::next(self, comm), self.ticket()).await?;
+        let own = self.ticket();
+        let context = smallest_ticket(&mut Exchange::next(self, comm), own.number).await?;
         Ok(self.copy_of(comm, context))
     }
 
@@ -77,7 +73,9 @@ impl Engine {
         let (engine, parent, child) = (Arc::clone(self), Arc::clone(comm), Arc::clone(&copy));
         let started = self.spawn(comm, async move {
             let mut x = Exchange::new(&engine, &parent, Class::Collective, tag);
-            child.context.store(smallest_ticket(&mut x, engine.ticket()).await?, Relaxed);
+            let own = engine.ticket();
+            let context = smallest_ticket(&mut x, own.number).await?;
+            engine.with(|state| state.set_context(&child, context));
             Ok(Status::EMPTY)
         });
         match started {
@@ -90,8 +88,8 @@ impl Engine {
     }
 
     pub async fn split(&self, comm: &Comm, split: Split) -> Result<Option<Arc<Comm>>> {
-        let mut x = Exchange::next(self, comm);
-        let local = x.gather_words(&[split.encode(), self.ticket()]).await?;
+        let (mut x, own) = (Exchange::next(self, comm), self.ticket());
+        let local = x.gather_words(&[split.encode(), own.number]).await?;
         let remote = match &comm.remote {
             Some(group) => x.swap_words(&local, 2 * group.size()).await?,
             None => Vec::new(),
@@ -112,7 +110,8 @@ impl Engine {
                 .split(comm, Split { color: rank.map(|_| 0), key: rank.unwrap_or(0) as i32 })
                 .await;
         }
-        let context = Exchange::next(self, comm).smallest_word(self.ticket()).await?;
+        let own = self.ticket();
+        let context = Exchange::next(self, comm).smallest_word(own.number).await?;
         Ok(self.enter(context, group.clone(), None))
     }
 
@@ -125,7 +124,8 @@ impl Engine {
     ) -> Result<Option<Arc<Comm>>> {
         let Some(rank) = group.rank_of(self.config.process) else { return Ok(None) };
         let mut x = Exchange::new(self, comm, Class::Subgroup, tag).among(group, rank);
-        let context = x.smallest_word(self.ticket()).await?;
+        let own = self.ticket();
+        let context = x.smallest_word(own.number).await?;
         Ok(self.enter(context, group.clone(), None))
     }
 
@@ -138,13 +138,16 @@ impl Engine {
         bridge: Option<(&Comm, usize)>,
         tag: i32,
     ) -> Result<Arc<Comm>> {
-        let mut x = Exchange::next(self, comm);
-        let ticket = x.smallest_word(self.ticket()).await?;
+        let (mut x, own) = (Exchange::next(self, comm), self.ticket());
+        // A leader that has failed still tells the other and its own group, with a size of zero.
+        let ticket = x.smallest_word(own.number).await;
+        let (offer, group) =
+            ticket.as_ref().map_or((0, Group::EMPTY), |&it| (it, comm.local.clone()));
         let met = match bridge {
-            Some((bridge, other)) => self.meet(bridge, other, tag, ticket, &comm.local).await,
+            Some((bridge, other)) => self.meet(bridge, other, tag, offer, &group).await,
             None => Ok((0, Vec::new())),
         };
-        // A leader that has failed still tells its group, with a size of zero.
+        let ticket = ticket?;
         let (theirs, processes) = met.clone().unwrap_or_default();
         let head = x.share_words(leader, &[theirs, processes.len() as u64], 2).await?;
         met?;
@@ -174,14 +177,17 @@ impl Engine {
         let mut x = Exchange::new(self, bridge, Class::Leaders, tag).among(&me, 0);
         x.remote = Some(&other);
         let head = x.swap_words(&[ticket, group.size() as u64], 2).await?;
+        if group.size() == 0 || head[1] == 0 {
+            return Err(Error::LeaderFailed);
+        }
         let members: Vec<_> = group.processes().map(|process| u64::from(process.0)).collect();
         Ok((head[0], x.swap_words(&members, head[1] as usize).await?))
     }
 
     /// `MPI_Intercomm_merge`.
     pub async fn merge(&self, comm: &Comm, high: bool) -> Result<Arc<Comm>> {
-        let mut x = Exchange::next(self, comm);
-        let ticket = x.smallest_word(self.ticket()).await?;
+        let (mut x, own) = (Exchange::next(self, comm), self.ticket());
+        let ticket = x.smallest_word(own.number).await?;
         // Each group takes its leader's word for `high`, so that all agree even if a caller errs.
         let ours =
             [x.share_words(0, &[high.into()], 1).await?[0], comm.local.process(0).0.into(), ticket];

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use create::Split;
-pub(crate) use table::Comms;
+pub(crate) use table::{Comms, WORLD_SLOT};
 
 use crate::p2p::Class;
 use crate::{Group, Process};

@@ -2,13 +2,16 @@
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
 use super::Comm;
 use crate::state::State;
 use crate::{Engine, Group, Process};
 
+pub(crate) const WORLD_SLOT: u32 = 0;
 const WORLD_CONTEXT: u64 = 1;
 const SELF_CONTEXT: u64 = 2;
 /// A ticket is a process number above a counter of this many bits: a million a second for 12 days.
@@ -21,8 +24,15 @@ pub(crate) struct Entry {
     pub dead_member: Option<Process>,
 }
 
+#[derive(Default)]
 pub(crate) struct Comms {
     entries: Slab<Entry>,
+    /// By context, of those on which a receive can still be posted.
+    slots: FxHashMap<u64, u32>,
+    /// The [`Ticket`]s that are out.
+    creations: usize,
+    /// Contexts of messages that may have outrun their communicator.
+    awaited: FxHashSet<u64>,
     /// Freed, but perhaps still in use.
     retired: Vec<u32>,
     /// The length of `retired` at which to look through it again.
@@ -33,14 +43,39 @@ pub(crate) struct Comms {
 impl Comms {
     pub fn new(me: Process) -> Self {
         let last_ticket = u64::from(me.0 + 1) << COUNTER_BITS;
-        Self { entries: Slab::new(), retired: Vec::new(), sweep_at: 0, last_ticket }
+        Self { last_ticket, ..Self::default() }
     }
 
     /// A number that no process has drawn before or will again.
-    pub fn draw_ticket(&mut self) -> u64 {
+    fn draw_ticket(&mut self) -> u64 {
         self.last_ticket += 1;
         assert!(self.last_ticket.trailing_zeros() < COUNTER_BITS, "context ids have run out");
         self.last_ticket
+    }
+
+    #[inline]
+    pub fn is_known(&self, context: u64) -> bool {
+        context <= SELF_CONTEXT || self.slots.contains_key(&context)
+    }
+
+    pub fn slot_of(&self, context: u64) -> Option<u32> {
+        self.slots.get(&context).copied()
+    }
+
+    /// Whether an unknown context may yet get its communicator. If so, it is looked at again once
+    /// no [`Ticket`] is out.
+    pub fn may_appear(&mut self, context: u64) -> bool {
+        if self.creations > 0 {
+            self.awaited.insert(context);
+        }
+        self.creations > 0
+    }
+
+    /// Those of the communicators that are revoked or have lost a member.
+    pub fn troubled_contexts(&self) -> Vec<u64> {
+        let entries = self.entries.iter().map(|(_, entry)| entry);
+        let troubled = entries.filter(|entry| entry.revoked || entry.dead_member.is_some());
+        troubled.map(|entry| entry.comm.context()).collect()
     }
 
     pub fn note_death(&mut self, dead: Process) {
@@ -82,7 +117,7 @@ impl State {
         let slot = self.comms.entries.vacant_key() as u32;
         let comm = Arc::new(Comm {
             slot,
-            context: context.into(),
+            context: 0.into(),
             rank,
             local,
             remote,
@@ -93,19 +128,32 @@ impl State {
         let dead_member = self.peers.dead.iter().copied().find(|&dead| comm.contains(dead));
         self.comms.entries.insert(Entry { comm: Arc::clone(&comm), revoked: false, dead_member });
         self.requests.add_comm(slot);
+        if context != 0 {
+            self.set_context(&comm, context);
+        }
         comm
+    }
+
+    pub(super) fn set_context(&mut self, comm: &Comm, context: u64) {
+        comm.context.store(context, Relaxed);
+        self.comms.slots.insert(context, comm.slot);
+    }
+
+    /// Gives up a freed communicator's context if nobody can post another receive on it.
+    fn forget_if_unheld(&mut self, slot: u32) -> bool {
+        let comm = &self.comms[slot].comm;
+        let (unheld, context) = (Arc::strong_count(comm) == 1, comm.context());
+        if unheld && self.comms.slots.remove(&context).is_some() {
+            self.discard_unwanted(context);
+        }
+        unheld
     }
 
     /// Removes the freed communicators that nothing uses any more, and returns them.
     fn sweep(&mut self) -> Vec<Entry> {
         let mut removed = Vec::new();
         for slot in std::mem::take(&mut self.comms.retired) {
-            let comm = &self.comms[slot].comm;
-            let unheld = Arc::strong_count(comm) == 1;
-            if unheld {
-                self.discard_unexpected(slot, comm.context());
-            }
-            if unheld && !self.requests.uses_comm(slot) {
+            if self.forget_if_unheld(slot) && !self.requests.uses_comm(slot) {
                 removed.push(self.comms.entries.remove(slot as usize));
             } else {
                 self.comms.retired.push(slot);
@@ -116,13 +164,44 @@ impl State {
     }
 }
 
+/// A bid for a new communicator's context, kept until that is in the table or has failed.
+///
+/// No member can finish a creation before every other has bid. So while no ticket is out, a
+/// message with an unknown context is for a communicator that is gone.
+pub(super) struct Ticket<'a> {
+    engine: &'a Engine,
+    pub number: u64,
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.engine.with(|state| {
+            state.comms.creations -= 1;
+            if state.comms.creations == 0 {
+                for context in std::mem::take(&mut state.comms.awaited) {
+                    state.discard_unwanted(context);
+                }
+            }
+        });
+    }
+}
+
 impl Engine {
+    pub(super) fn ticket(&self) -> Ticket<'_> {
+        let number = self.with(|state| {
+            state.comms.creations += 1;
+            state.comms.draw_ticket()
+        });
+        Ticket { engine: self, number }
+    }
+
     /// Frees a communicator, once. Operations that have begun on it still complete.
     pub fn free(&self, comm: Arc<Comm>) {
         let slot = comm.slot;
         drop(comm);
         // What is removed is dropped outside the lock, since attachments are not the engine's.
         let _removed = self.with(|state| {
+            state.forget_if_unheld(slot);
             state.comms.retired.push(slot);
             (state.comms.retired.len() >= state.comms.sweep_at).then(|| state.sweep())
         });

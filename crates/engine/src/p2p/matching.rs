@@ -262,11 +262,11 @@ impl Unexpected {
         }
     }
 
-    /// The messages with exactly this envelope, oldest first.
-    pub fn with_envelope(&mut self, envelope: Key) -> impl Iterator<Item = u32> {
+    /// The messages that `pattern` accepts, oldest first.
+    pub fn accepted_by(&mut self, pattern: Key) -> impl Iterator<Item = u32> {
         self.build_index();
         let next = |&node: &u32| Some(self.index.links[node as usize].1).filter(|&n| n != NONE);
-        std::iter::successors(self.index.first(envelope), next).map(|node| node / 4)
+        std::iter::successors(self.index.first(pattern), next).map(|node| node / 4)
     }
 
     fn build_index(&mut self) {

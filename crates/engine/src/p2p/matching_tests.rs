@@ -76,7 +76,7 @@ fn a_receive_meets_the_oldest_message_that_it_accepts() {
                 if random.bool() {
                     let alike =
                         model.iter().filter(|entry| entry.0 == envelope).map(|entry| entry.1);
-                    assert!(queue.with_envelope(key(envelope)).eq(alike), "seed {seed}");
+                    assert!(queue.accepted_by(key(envelope)).eq(alike), "seed {seed}");
                 }
                 Some(position)
             } else {

@@ -7,6 +7,7 @@ mod matching;
 mod peer;
 mod receive;
 mod send;
+mod unwanted;
 mod wire;
 
 use std::sync::Arc;
@@ -128,7 +129,12 @@ impl State {
         let region = Region::new(buffer);
         let receive =
             self.requests.insert(Phase::Moving, message.comm.slot, Key::default(), region);
-        self.deliver(arrival, receive);
+        if self.is_revoked(message.comm.slot) {
+            self.requests.fail(receive, Error::Revoked);
+            self.discard(arrival);
+        } else {
+            self.deliver(arrival, receive);
+        }
         receive
     }
 }

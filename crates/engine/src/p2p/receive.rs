@@ -69,6 +69,8 @@ enum Body {
         receive: Option<u32>,
     },
     Announced(Announcement),
+    /// A matched probe had claimed it when its sender learnt of a revocation.
+    Revoked,
 }
 
 /// A message that came before its receive.
@@ -80,6 +82,18 @@ pub(crate) struct Arrival {
 impl Arrival {
     pub fn status(&self) -> Status {
         self.envelope.status(self.envelope.size)
+    }
+
+    pub(super) fn key(&self) -> Key {
+        self.envelope.key
+    }
+
+    /// The sender's request, if the sender still holds the data.
+    pub(super) fn announced_send(&self) -> Option<u32> {
+        match self.body {
+            Body::Announced(announcement) => Some(announcement.send),
+            _ => None,
+        }
     }
 
     /// Whether a receive has matched this message and waits for `process` to send the rest.
@@ -108,7 +122,7 @@ impl State {
     #[inline]
     pub(super) fn probe(&mut self, comm: u32, pattern: Key) -> Result<Option<u32>, Error> {
         match self.unexpected.find(pattern) {
-            Some(arrival) if !self.is_revoked(comm) => Ok(Some(arrival)),
+            Some(arrival) if !self.is_closed(comm, pattern.class) => Ok(Some(arrival)),
             _ => self.doom(comm, pattern).map_or(Ok(None), Err),
         }
     }
@@ -125,6 +139,7 @@ impl State {
                 self.requests.complete(receive);
                 self.repay(from, envelope.size);
             }
+            Body::Revoked => self.requests.fail(receive, Error::Revoked),
             _ if self.peers.is_dead(from) => self.requests.fail(receive, Error::ProcFailed(from)),
             Body::Eager { receive: waiting, .. } => return *waiting = Some(receive),
             &mut Body::Announced(announcement) => self.fetch(envelope, announcement, receive),
@@ -210,7 +225,9 @@ impl State {
             Kind::Taken => self.on_taken(transfer),
             Kind::Ask => self.on_ask(from, transfer),
             Kind::Placed => self.requests.advance(transfer.receive, len),
-            Kind::Recall => self.on_recall(Envelope::new(from, &header, 0).key, transfer),
+            Kind::Recall => {
+                self.on_recall(Envelope::new(from, &header, 0).key, transfer, header.number != 0)
+            }
             Kind::Recalled => self.on_withdrawn(transfer.send),
             Kind::Credit => self.peers.get(from).credit += len,
             Kind::Eager | Kind::More | Kind::Data => unreachable!("not a control frame"),
@@ -221,6 +238,9 @@ impl State {
         let arrival = self.arrivals.insert(Arrival { envelope, body }) as u32;
         self.unexpected.push(envelope.key, arrival);
         self.requests.events += 1;
+        if self.troubled || !self.comms.is_known(envelope.key.context) {
+            self.discard_if_unwanted(arrival);
+        }
         arrival
     }
 
@@ -262,15 +282,21 @@ impl State {
         self.requests.advance(receive, fetched);
     }
 
-    fn on_recall(&mut self, key: Key, recall: Transfer) {
-        let is_it = |&arrival: &u32| matches!(self.arrivals[arrival as usize].body, Body::Announced(it) if it.send == recall.send);
-        let found = self.unexpected.with_envelope(key).find(is_it);
-        // Otherwise it has matched, and the sender will hear of that instead.
-        if let Some(arrival) = found {
+    fn on_recall(&mut self, key: Key, recall: Transfer, doomed: bool) {
+        let is_it = |it: &Arrival| it.key() == key && it.announced_send() == Some(recall.send);
+        let queued =
+            self.unexpected.accepted_by(key).find(|&it| is_it(&self.arrivals[it as usize]));
+        if let Some(arrival) = queued {
             self.unexpected.remove(arrival);
             self.arrivals.remove(arrival as usize);
-            self.send_control(key.process(), Kind::Recalled, recall);
+        } else if doomed && let Some((_, claimed)) = self.arrivals.iter_mut().find(|it| is_it(it.1))
+        {
+            claimed.body = Body::Revoked;
+        } else {
+            // It has matched, and the sender will hear of that instead.
+            return;
         }
+        self.send_control(key.process(), Kind::Recalled, recall);
     }
 
     /// Returns an eager message's credit, a quarter of the allowance at a time.
@@ -282,17 +308,6 @@ impl State {
         if peer.owed > threshold {
             let len = std::mem::take(&mut peer.owed) as u64;
             self.send_control(to, Kind::Credit, Transfer { len, ..Transfer::default() });
-        }
-    }
-
-    /// Receives into nothing the messages that a program left on a communicator.
-    pub(crate) fn discard_unexpected(&mut self, comm: u32, context: u64) {
-        let pattern = Key::new(context, Class::User, None, None);
-        while let Some(arrival) = self.unexpected.find(pattern) {
-            self.unexpected.remove(arrival);
-            let receive = self.requests.insert(Phase::Moving, comm, pattern, Region::default());
-            self.requests[receive].released = true;
-            self.deliver(arrival, receive);
         }
     }
 }

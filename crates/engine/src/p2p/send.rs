@@ -8,6 +8,7 @@ use super::Key;
 use super::peer::{Outgoing, cost};
 use super::wire::{Header, Kind, Transfer};
 use crate::buffer::Region;
+use crate::engine::BATCH;
 use crate::request::Phase;
 use crate::state::State;
 use crate::{Buffer, Comm, Error, Process};
@@ -55,6 +56,9 @@ impl State {
     }
 
     fn queue_send(&mut self, comm: &Comm, key: Key, buffer: &Buffer, manner: Manner) -> u32 {
+        if !manner.synchronous {
+            self.collect_credit(key.process(), buffer.size());
+        }
         let send = self.requests.insert(Phase::Queued, comm.slot, key, Region::new(buffer));
         if let Some(error) = self.doom(comm.slot, key) {
             self.requests.fail(send, error);
@@ -65,6 +69,18 @@ impl State {
         let generation = request.generation;
         self.enqueue(key.process(), Outgoing::Envelope { send, generation });
         send
+    }
+
+    /// Reads credit that has come back, if a small message needs it. A process that only sends
+    /// has no other reason to look, and would wait for a receive though its peer has room.
+    fn collect_credit(&mut self, to: Process, size: usize) {
+        if size <= self.config.eager_limit && cost(size) <= self.peers.allowance {
+            for _ in 0..BATCH {
+                if self.peers.get(to).credit >= cost(size) || !self.receive_event() {
+                    break;
+                }
+            }
+        }
     }
 
     pub(super) fn send_control(&mut self, to: Process, kind: Kind, transfer: Transfer) {
@@ -225,9 +241,15 @@ impl State {
         match request.phase {
             Phase::Posted => self.posted.remove(key, index),
             Phase::Queued => {}
-            Phase::Announced => {
+            // A cancellation may have been refused where a failure will not be.
+            Phase::Announced | Phase::Recalled if request.error.is_none() => {
+                let header = envelope(
+                    Kind::Recall,
+                    key,
+                    &self.comms[request.comm].comm,
+                    reason.is_some().into(),
+                );
                 (request.phase, request.error) = (Phase::Recalled, reason.map(Box::new));
-                let header = envelope(Kind::Recall, key, &self.comms[request.comm].comm, 0);
                 return self.enqueue(key.process(), Outgoing::Recall(header, index));
             }
             _ => return,

@@ -21,6 +21,16 @@ pub(crate) enum Class {
     Leaders,
 }
 
+impl Class {
+    pub const ALL: [Self; 5] =
+        [Self::User, Self::Collective, Self::Persistent, Self::Subgroup, Self::Leaders];
+
+    /// Whether it may depend on any member, and not only on the peer.
+    pub fn is_collective(self) -> bool {
+        !matches!(self, Self::User | Self::Leaders)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
 #[repr(u8)]
 pub(super) enum Kind {
@@ -39,7 +49,8 @@ pub(super) enum Kind {
     Ask,
     /// The sender has written `len` bytes for `receive`.
     Placed,
-    /// The sender wants its announcement of `send` back.
+    /// The sender wants its announcement of `send` back. `number` is 1 if the send has failed, so
+    /// that even a matched probe must give the message up.
     Recall,
     /// It had not matched, and is gone.
     Recalled,

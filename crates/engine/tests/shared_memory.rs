@@ -1,0 +1,91 @@
+//! What the simulator cannot show: threads that block and sleep, over the real transport.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_datatype::{Basic, Datatype, Kernel, Op};
+use muster_engine::coll::{Collective, Reduction};
+use muster_engine::{Buffer, Config, Engine, Mode, Process, Source};
+use muster_transport::shm::{Segment, SharedMemory, create_segment};
+
+fn engines<const N: usize>(unexpected_limit: usize) -> [Arc<Engine>; N] {
+    let file = create_segment(N).unwrap();
+    std::array::from_fn(|rank| {
+        let (segment, process) = (Segment::map(&file, N).unwrap(), Process(rank as u32));
+        // SAFETY: each rank joins once.
+        let transport = unsafe { SharedMemory::new(segment, process, true) }.unwrap();
+        let config = Config {
+            process,
+            world_size: N,
+            eager_limit: 16 << 10,
+            unexpected_limit,
+            direct_threshold: 64 << 10,
+            spin_time: Duration::ZERO,
+            crowded: false,
+            algorithm: None,
+        };
+        Arc::new(Engine::new(Box::new(transport), config))
+    })
+}
+
+/// Lends `words` to `call`, which ends every operation that it starts on them.
+fn lend<R>(words: &mut [u64], call: impl FnOnce(Buffer) -> R) -> R {
+    let datatype = Datatype::basic(Basic::Uint64).clone();
+    // SAFETY: `words` is borrowed until the operations have ended.
+    call(unsafe { Buffer::new(words.as_mut_ptr().cast(), words.len(), datatype) })
+}
+
+#[test]
+fn threads_finish_each_others_work() {
+    let engines = engines::<2>(1 << 20);
+    let converse = |engine: &Arc<Engine>, comm: &Arc<muster_engine::Comm>, thread: u64| {
+        let other = 1 - comm.rank() as u32;
+        for (round, len) in (0..40).zip([0, 1, 1500, 4000, 20_001].into_iter().cycle()) {
+            let message = Vec::from_iter((0..len).map(|index| index * 1000 + thread * 100 + round));
+            let mut words = if other == 1 { message.clone() } else { vec![0; message.len()] };
+            let copy = engine.block_on(engine.dup(comm)).unwrap();
+            lend(&mut words, |buffer| {
+                if other == 1 {
+                    engine.send(&copy, Some(other), 0, &buffer, Mode::Standard).unwrap();
+                } else {
+                    let (claimed, _) = engine.mprobe(&copy, Source::Any, None).unwrap();
+                    engine.mrecv(claimed, &buffer).into_result().unwrap();
+                }
+                let op = Reduction::Predefined(Kernel::new(Op::Sum, buffer.datatype()).unwrap());
+                let call = Collective::Allreduce { send: None, recv: buffer, op };
+                engine.collective(&copy, &call).unwrap();
+                let request = engine.icollective(&copy, call).unwrap();
+                engine.wait(request).unwrap().into_result().unwrap();
+            });
+            assert!(words.into_iter().eq(message.into_iter().map(|word| 4 * word)));
+            engine.free(copy);
+        }
+    };
+    std::thread::scope(|scope| {
+        for engine in &engines {
+            scope.spawn(move || {
+                for thread in 0..4 {
+                    let comm = engine.block_on(engine.dup(engine.world())).unwrap();
+                    scope.spawn(move || converse(engine, &comm, thread));
+                }
+            });
+        }
+    });
+    assert_eq!(engines.map(|engine| engine.outstanding()), [0, 0]);
+}
+
+#[test]
+fn a_small_send_is_eager_again_once_its_peer_has_room() {
+    // Each peer's share is enough for two messages.
+    let [sender, receiver] = engines(2000);
+    for word in 0..10 {
+        lend(&mut [word], |buffer| {
+            let send = sender.isend(sender.world(), Some(1), 0, &buffer, Mode::Standard).unwrap();
+            assert!(sender.peek(send).unwrap().is_some(), "send {word} waits for its receive");
+            sender.release(send).unwrap();
+        });
+        let mut got = [u64::MAX];
+        lend(&mut got, |buffer| receiver.recv(receiver.world(), Source::Any, None, &buffer));
+        assert_eq!(got, [word]);
+    }
+}
