@@ -1,1 +1,20 @@
-//! Many engines on a seeded network.
+//! Many real engines in one thread, on a seeded network.
+//!
+//! A [`Job`] runs one `async` program on every rank. Time is a number, and everything that varies
+//! follows from the job's seed. A run fails if it stalls, if an engine is left holding anything, or
+//! if [`Memory`] is written after it was retired. The checks are this crate's tests, and
+//! [`each_seed`] prints the command that replays one that fails.
+
+mod job;
+mod memory;
+mod network;
+mod rank;
+mod replay;
+mod schedule;
+mod world;
+
+pub use job::{Fault, Job};
+pub use memory::{Layout, Memory, combine_words};
+pub use network::Conditions;
+pub use rank::Rank;
+pub use replay::each_seed;

@@ -1,0 +1,88 @@
+//! Runs a program on every rank, and judges how the run ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_engine::{Config, Process, Status};
+
+use crate::network::lock;
+use crate::world::World;
+use crate::{Conditions, Rank};
+
+/// What goes wrong, at most `within` after all ranks have reached [`Rank::start_line`].
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    Kill {
+        victim: Process,
+        within: u64,
+    },
+    /// Each rank, at a moment of its own, revokes the world and what it has [`Rank::expose`]d.
+    Revoke {
+        within: u64,
+    },
+}
+
+/// The circumstances of a run. They are drawn from the seed, and a check may then change them.
+#[derive(Clone, Copy, Debug)]
+pub struct Job {
+    pub seed: u64,
+    /// Each engine's, but for its process.
+    pub config: Config,
+    pub conditions: Conditions,
+    pub fault: Option<Fault>,
+}
+
+impl Job {
+    pub fn new(seed: u64, ranks: usize) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let config = Config {
+            process: Process(0),
+            world_size: ranks,
+            eager_limit: [0, 24, 200, 8192][rng.usize(..4)],
+            unexpected_limit: ranks * [0, 1000, 1 << 20, 1 << 20][rng.usize(..4)],
+            direct_threshold: [1, 64, 1024][rng.usize(..3)],
+            spin_time: Duration::ZERO,
+            crowded: false,
+            algorithm: None,
+        };
+        Self { seed, config, conditions: Conditions::draw(&mut rng), fault: None }
+    }
+
+    /// Runs until nothing more can happen, and returns the time since the start line, if any.
+    pub fn run<F>(&self, program: impl Fn(Rank) -> F) -> u64
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let world = World::new(self);
+        let start = |(engine, process): (&Arc<_>, u32)| {
+            let (engine, process) = (Arc::clone(engine), Process(process));
+            let rank = Rank { engine, process, world: Arc::clone(&world) };
+            let (engine, body) = (Arc::clone(&rank.engine), program(rank.clone()));
+            let task = engine.spawn(engine.own(), async move {
+                rank.pause(50).await;
+                body.await;
+                Ok(Status::EMPTY)
+            });
+            task.expect("there is room for a request")
+        };
+        let tasks: Vec<_> = world.engines.iter().zip(0..).map(start).collect();
+        while world.advance() {}
+
+        let dead = lock(&world.network).dead.clone();
+        let survivors = || (0..dead.len()).filter(|&rank| !dead[rank]);
+        let stalled: Vec<_> = survivors()
+            .filter(|&rank| !matches!(world.engines[rank].peek(tasks[rank]), Ok(Some(_))))
+            .collect();
+        assert!(stalled.is_empty(), "ranks {stalled:?} have stalled in {self:?}");
+        for rank in survivors() {
+            world.engines[rank].release(tasks[rank]).expect("the task is there");
+            let left = world.engines[rank].outstanding();
+            assert!(left == 0, "rank {rank} still holds {left} requests or messages in {self:?}");
+        }
+        // A killed rank's task keeps the world alive, so its memory goes here.
+        let memory = std::mem::take(&mut *lock(&world.memory));
+        memory.iter().for_each(|words| words.check_retirement());
+        let began = lock(&world.start_line).crossed_at.unwrap_or(0);
+        lock(&world.network).schedule.now - began
+    }
+}

@@ -1,0 +1,216 @@
+//! A transport that keeps each pair's frames in order and promises nothing more.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use muster_transport::{Denied, Doorbell, Event, Header, MIN_FRAGMENT, Process, Transport};
+use rustc_hash::FxHashMap;
+
+use crate::schedule::{Happening, Schedule};
+
+/// How the network behaves.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions {
+    /// The most bytes in a frame.
+    pub fragment: usize,
+    /// The unread frames that fit between two processes.
+    pub capacity: usize,
+    /// The longest that a frame travels.
+    pub latency: u64,
+    /// The direct copies that each process may make before the rest are denied.
+    pub direct_copies: usize,
+}
+
+impl Conditions {
+    pub(crate) fn draw(rng: &mut fastrand::Rng) -> Self {
+        Self {
+            fragment: [MIN_FRAGMENT, 37, 100, 4096][rng.usize(..4)],
+            capacity: [1, 2, 5, 1000][rng.usize(..4)],
+            latency: [0, 10, 100][rng.usize(..3)],
+            direct_copies: [0, rng.usize(1..6), usize::MAX][rng.usize(..3)],
+        }
+    }
+}
+
+enum Delivery {
+    Frame(Process, Header, Vec<u8>),
+    Death(Process),
+}
+
+#[derive(Default)]
+struct Link {
+    in_flight: VecDeque<(Header, Vec<u8>)>,
+    unread: usize,
+    last_arrival: u64,
+    /// The sender waits for room.
+    stalled: bool,
+    /// The sender is dead, and the rest of its frames are lost.
+    cut: bool,
+}
+
+pub(crate) struct Network {
+    pub schedule: Schedule,
+    pub dead: Vec<bool>,
+    /// The events that each process has taken.
+    pub taken: Vec<u64>,
+    conditions: Conditions,
+    links: FxHashMap<(Process, Process), Link>,
+    inboxes: Vec<VecDeque<Delivery>>,
+}
+
+impl Network {
+    pub fn new(rng: fastrand::Rng, ranks: usize, conditions: Conditions) -> Self {
+        Self {
+            schedule: Schedule::new(rng, ranks),
+            dead: vec![false; ranks],
+            taken: vec![0; ranks],
+            conditions,
+            links: FxHashMap::default(),
+            inboxes: (0..ranks).map(|_| VecDeque::new()).collect(),
+        }
+    }
+
+    /// Schedules something behind all that is in flight between two processes.
+    fn dispatch(&mut self, from: Process, to: Process, happening: Happening) -> &mut Link {
+        let link = self.links.entry((from, to)).or_default();
+        link.last_arrival = link.last_arrival.max(self.schedule.within(self.conditions.latency));
+        self.schedule.add(link.last_arrival, happening);
+        link
+    }
+
+    pub fn land(&mut self, from: Process, to: Process) {
+        let link = self.links.entry((from, to)).or_default();
+        let (header, payload) = link.in_flight.pop_front().expect("an arrival has its frame");
+        link.cut |= self.dead[from.index()] && self.schedule.rng.u8(..4) == 0;
+        if !link.cut {
+            self.inboxes[to.index()].push_back(Delivery::Frame(from, header, payload));
+            self.schedule.wake(to);
+        }
+    }
+
+    pub fn kill(&mut self, dead: Process) {
+        self.dead[dead.index()] = true;
+        for to in (0..self.dead.len() as u32).map(Process).filter(|&to| to != dead) {
+            self.dispatch(dead, to, Happening::DeathNotice { dead, to });
+        }
+    }
+
+    pub fn report_death(&mut self, dead: Process, to: Process) {
+        self.inboxes[to.index()].push_back(Delivery::Death(dead));
+        self.schedule.wake(to);
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("the run has failed already")
+}
+
+/// One process's end of the network.
+pub(crate) struct Endpoint {
+    network: Arc<Mutex<Network>>,
+    me: Process,
+    bell: Arc<dyn Doorbell>,
+    /// `direct_copies` counts down.
+    conditions: Conditions,
+    reserved: Option<(Process, Vec<u8>)>,
+    received: Vec<u8>,
+}
+
+impl Endpoint {
+    pub fn new(network: &Arc<Mutex<Network>>, me: Process, bell: Arc<dyn Doorbell>) -> Self {
+        let (network, conditions) = (Arc::clone(network), lock(network).conditions);
+        Self { network, me, bell, conditions, reserved: None, received: Vec::new() }
+    }
+
+    /// A copy that is denied may have been done in part.
+    ///
+    /// # Safety
+    /// Unless `peer` is dead, `from` is readable and `to` is writable for `len` bytes.
+    unsafe fn copy(
+        &mut self,
+        peer: Process,
+        from: *const u8,
+        to: *mut u8,
+        len: usize,
+    ) -> Result<(), Denied> {
+        if self.conditions.direct_copies == 0 || lock(&self.network).dead[peer.index()] {
+            return Err(Denied);
+        }
+        self.conditions.direct_copies -= 1;
+        let allowed = self.conditions.direct_copies > 0;
+        // SAFETY: all simulated processes share this address space.
+        unsafe { std::ptr::copy(from, to, if allowed { len } else { len / 2 }) };
+        if allowed { Ok(()) } else { Err(Denied) }
+    }
+}
+
+impl Transport for Endpoint {
+    fn fragment(&self, _total: usize) -> usize {
+        self.conditions.fragment
+    }
+
+    fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]> {
+        assert!(len <= self.conditions.fragment, "a frame of {len} bytes is too large");
+        let mut network = lock(&self.network);
+        let link = network.links.entry((self.me, to)).or_default();
+        link.stalled = link.unread == self.conditions.capacity;
+        (!link.stalled).then(|| &mut self.reserved.insert((to, vec![0; len])).1[..])
+    }
+
+    fn commit(&mut self, to: Process, header: &Header) {
+        let (reserved_for, payload) = self.reserved.take().expect("no frame is reserved");
+        assert_eq!(reserved_for, to);
+        let mut network = lock(&self.network);
+        let link = network.dispatch(self.me, to, Happening::Arrival { from: self.me, to });
+        link.in_flight.push_back((*header, payload));
+        link.unread += 1;
+    }
+
+    fn receive(&mut self) -> Option<Event<'_>> {
+        let network = &mut *lock(&self.network);
+        let delivery = network.inboxes[self.me.index()].pop_front()?;
+        network.taken[self.me.index()] += 1;
+        Some(match delivery {
+            Delivery::Death(process) => Event::Died(process),
+            Delivery::Frame(from, header, payload) => {
+                let link = network.links.entry((from, self.me)).or_default();
+                link.unread -= 1;
+                if std::mem::take(&mut link.stalled) {
+                    network.schedule.wake(from);
+                }
+                self.received = payload;
+                Event::Frame { from, header, payload: &self.received }
+            }
+        })
+    }
+
+    fn is_direct(&mut self, _peer: Process) -> bool {
+        self.conditions.direct_copies > 0
+    }
+
+    unsafe fn read_direct(
+        &mut self,
+        peer: Process,
+        remote: u64,
+        local: *mut u8,
+        len: usize,
+    ) -> Result<(), Denied> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.copy(peer, remote as *const u8, local, len) }
+    }
+
+    unsafe fn write_direct(
+        &mut self,
+        peer: Process,
+        remote: u64,
+        local: *const u8,
+        len: usize,
+    ) -> Result<(), Denied> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.copy(peer, local, remote as *mut u8, len) }
+    }
+
+    fn doorbell(&self) -> Arc<dyn Doorbell> {
+        Arc::clone(&self.bell)
+    }
+}
