@@ -136,7 +136,7 @@ pub enum Blocks {
 }
 
 impl Blocks {
-    pub(crate) fn get(&self, rank: usize) -> Buffer {
+    pub fn get(&self, rank: usize) -> Buffer {
         match self {
             Self::Equal { all, each } => all.items(rank * each..(rank + 1) * each),
             Self::Varying(blocks) => blocks[rank].clone(),

@@ -1,0 +1,269 @@
+//! Communicators.
+
+use std::sync::Arc;
+
+use muster_engine::coll::Collective;
+use muster_engine::{Comm, Group, Similarity, Split};
+
+use super::prelude::*;
+use crate::check;
+use crate::object::comm::{self, COMMS, extras};
+use crate::object::info::{self, INFOS, Info};
+use crate::object::{group, request};
+
+/// The hints that the standard defines for communicators. They are kept, and change nothing.
+const ASSERTIONS: [&str; 5] = [
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+];
+
+#[inline]
+pub fn comm_rank(comm: CommArg, rank: Out<c_int>) -> Result {
+    rank.put(comm::get(comm)?.rank() as c_int)
+}
+
+#[inline]
+pub fn comm_size(comm: CommArg, size: Out<c_int>) -> Result {
+    size.put(comm::get(comm)?.size() as c_int)
+}
+
+pub fn comm_remote_size(comm: CommArg, size: Out<c_int>) -> Result {
+    size.put(comm::inter(comm)?.peers().size() as c_int)
+}
+
+pub fn comm_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
+    group.put(group::adopt(comm::get(comm)?.group().clone())?)
+}
+
+pub fn comm_remote_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
+    group.put(group::adopt(comm::inter(comm)?.peers().clone())?)
+}
+
+pub fn comm_test_inter(comm: CommArg, flag: Out<c_int>) -> Result {
+    flag.put(comm::get(comm)?.remote_group().is_some().into())
+}
+
+/// No call that gives a communicator a topology is implemented.
+pub fn topo_test(comm: CommArg, status: Out<c_int>) -> Result {
+    comm::get(comm)?;
+    status.put(MPI_UNDEFINED)
+}
+
+/// Nor is one that spawns a process.
+pub fn comm_get_parent(parent: Out<MPI_Comm>) -> Result {
+    parent.put(MPI_COMM_NULL)
+}
+
+pub fn comm_compare(comm1: CommArg, comm2: CommArg, result: Out<c_int>) -> Result {
+    let (one, other) = (comm::get(comm1)?, comm::get(comm2)?);
+    result.put(match one.group().compare(other.group()).max(one.peers().compare(other.peers())) {
+        _ if comm1.get() == comm2.get() => MPI_IDENT,
+        Similarity::Identical => MPI_CONGRUENT,
+        Similarity::Similar => MPI_SIMILAR,
+        Similarity::Unequal => MPI_UNEQUAL,
+    })
+}
+
+pub fn comm_set_name(comm: CommArg, name: Arg<*const c_char>) -> Result {
+    *extras(&*comm::get(comm)?).name.lock() = name.bytes()?;
+    Ok(())
+}
+
+pub fn comm_get_name(comm: CommArg, name: Arg<*mut c_char>, resultlen: Out<c_int>) -> Result {
+    let text = match comm.get() {
+        MPI_COMM_NULL => b"MPI_COMM_NULL".to_vec(),
+        _ => extras(&*comm::get(comm)?).name.lock().clone(),
+    };
+    resultlen.put(name.write_text(&text, MPI_MAX_OBJECT_NAME)?)
+}
+
+fn keep_hints(comm: &Comm, hints: &Info) {
+    for key in ASSERTIONS {
+        if let Some(value @ (b"true" | b"false")) = hints.get(key) {
+            extras(comm).hints.lock().set(key, value);
+        }
+    }
+}
+
+pub fn comm_set_info(comm: CommArg, hints: Arg<MPI_Info>) -> Result {
+    keep_hints(&*comm::get(comm)?, &info::hints(hints)?);
+    Ok(())
+}
+
+pub fn comm_get_info(comm: CommArg, info_used: Out<MPI_Info>) -> Result {
+    let (kept, mut used) = (extras(&*comm::get(comm)?).hints.lock().clone(), Info::default());
+    ASSERTIONS.iter().for_each(|&key| used.set(key, kept.get(key).unwrap_or(b"false")));
+    used.set("mpi_memory_alloc_kinds", "mpi,system");
+    info_used.put(INFOS.insert(used.into())?)
+}
+
+/// Gives a duplicate its handle, hints and attributes.
+fn adopt_duplicate(copy: Arc<Comm>, parent: &Comm, hints: &Info, newcomm: Out<MPI_Comm>) -> Result {
+    newcomm.set(MPI_COMM_NULL);
+    let (handle, parent) = (comm::adopt(Some(Arc::clone(&copy)), parent)?, extras(parent));
+    keep_hints(&copy, hints);
+    let copied = parent.attributes.copy_to(parent.handle, &extras(&copy).attributes, handle);
+    copied.inspect_err(|_| comm::release(handle))?;
+    newcomm.put(handle)
+}
+
+fn dup(comm: CommArg, hints: &Info, newcomm: Out<MPI_Comm>) -> Result {
+    let parent = comm::hold(comm)?;
+    adopt_duplicate(engine().block_on(engine().dup(&parent))?, &parent, hints, newcomm)
+}
+
+pub fn comm_dup(comm: CommArg, newcomm: Out<MPI_Comm>) -> Result {
+    dup(comm, &Info::default(), newcomm)
+}
+
+pub fn comm_dup_with_info(comm: CommArg, hints: Arg<MPI_Info>, newcomm: Out<MPI_Comm>) -> Result {
+    dup(comm, &info::hints(hints)?, newcomm)
+}
+
+fn idup(comm: CommArg, hints: &Info, newcomm: Out<MPI_Comm>, request: Out<MPI_Request>) -> Result {
+    let parent = comm::hold(comm)?;
+    let (copy, id) = engine().idup(&parent)?;
+    adopt_duplicate(copy, &parent, hints, newcomm).inspect_err(|_| _ = engine().release(id))?;
+    request.put(request::plain(id))
+}
+
+pub fn comm_idup(comm: CommArg, newcomm: Out<MPI_Comm>, request: Out<MPI_Request>) -> Result {
+    idup(comm, &Info::default(), newcomm, request)
+}
+
+pub fn comm_idup_with_info(
+    comm: CommArg,
+    hints: Arg<MPI_Info>,
+    newcomm: Out<MPI_Comm>,
+    request: Out<MPI_Request>,
+) -> Result {
+    idup(comm, &info::hints(hints)?, newcomm, request)
+}
+
+/// Waits for a new communicator, and gives it a handle.
+fn make<C: Into<Option<Arc<Comm>>>>(
+    parent: &Comm,
+    making: impl Future<Output = muster_engine::Result<C>>,
+    newcomm: Out<MPI_Comm>,
+) -> Result {
+    newcomm.set(MPI_COMM_NULL);
+    newcomm.put(comm::adopt(engine().block_on(making)?.into(), parent)?)
+}
+
+pub fn comm_split(
+    comm: CommArg,
+    color: Arg<c_int>,
+    key: Arg<c_int>,
+    newcomm: Out<MPI_Comm>,
+) -> Result {
+    let parent = comm::hold(comm)?;
+    let color = match color.get() {
+        MPI_UNDEFINED => None,
+        _ => Some(color.natural(MPI_ERR_ARG)? as u32),
+    };
+    make(&parent, engine().split(&parent, Split { color, key: key.get() }), newcomm)
+}
+
+/// A job has one host, and no finer part of the hardware is told apart.
+pub fn comm_split_type(
+    comm: CommArg,
+    split_type: Arg<c_int>,
+    key: Arg<c_int>,
+    hints: Arg<MPI_Info>,
+    newcomm: Out<MPI_Comm>,
+) -> Result {
+    let (parent, hints) = (comm::hold(comm)?, info::hints(hints)?);
+    let by_host = match split_type.get() {
+        MPI_COMM_TYPE_SHARED => true,
+        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
+            hints.get("mpi_hw_resource_type") == Some(b"mpi_shared_memory")
+        }
+        MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => false,
+        other => return Err(error!(MPI_ERR_ARG, "split_type is {other}, which is no split type")),
+    };
+    let split = Split { color: by_host.then_some(0), key: key.get() };
+    make(&parent, engine().split(&parent, split), newcomm)
+}
+
+fn subgroup(handle: Arg<MPI_Group>, parent: &Comm) -> Result<Group> {
+    let (group, name) = (group::get(handle)?, handle.name());
+    let inside = group.processes().all(|process| parent.group().contains(process));
+    ensure!(inside, MPI_ERR_GROUP, "{name} has members that the communicator lacks");
+    Ok(group)
+}
+
+pub fn comm_create(comm: CommArg, group: Arg<MPI_Group>, newcomm: Out<MPI_Comm>) -> Result {
+    let parent = comm::hold(comm)?;
+    make(&parent, engine().create(&parent, &subgroup(group, &parent)?), newcomm)
+}
+
+pub fn comm_create_group(
+    comm: CommArg,
+    group: Arg<MPI_Group>,
+    tag: Arg<c_int>,
+    newcomm: Out<MPI_Comm>,
+) -> Result {
+    let parent = comm::intra(comm)?;
+    make(
+        &parent,
+        engine().create_group(&parent, &subgroup(group, &parent)?, check::tag(tag)?),
+        newcomm,
+    )
+}
+
+pub fn intercomm_create(
+    local_comm: CommArg,
+    local_leader: Arg<c_int>,
+    peer_comm: CommArg,
+    remote_leader: Arg<c_int>,
+    tag: Arg<c_int>,
+    newintercomm: Out<MPI_Comm>,
+) -> Result {
+    let (local, tag) = (comm::intra(local_comm)?, check::tag(tag)?);
+    let leader = check::rank(local_leader, local.group(), MPI_ERR_RANK)?;
+    let peer = (local.rank() == leader).then(|| comm::hold(peer_comm)).transpose()?;
+    let bridge = match peer.as_deref() {
+        Some(peer) => Some((peer, check::rank(remote_leader, peer.peers(), MPI_ERR_RANK)?)),
+        None => None,
+    };
+    make(&local, engine().intercomm_create(&local, leader, bridge, tag), newintercomm)
+}
+
+pub fn intercomm_merge(
+    intercomm: CommArg,
+    high: Arg<c_int>,
+    newintracomm: Out<MPI_Comm>,
+) -> Result {
+    let parent = comm::inter(intercomm)?;
+    make(&parent, engine().merge(&parent, high.get() != 0), newintracomm)
+}
+
+/// A communicator that the program may free.
+fn freeable(comm: CommArg) -> Result<Arc<Comm>> {
+    if let Some(predefined) = comm::find(comm.get()).filter(|_| COMMS.find(comm.get()).is_none()) {
+        return Err(error!(MPI_ERR_COMM, "{} is predefined, and cannot be freed", comm.name())
+            .on(&predefined));
+    }
+    Ok(Arc::clone(&*COMMS.get(comm)?))
+}
+
+pub fn comm_free(comm: Out<MPI_Comm>) -> Result {
+    let (held, handle) = (freeable(comm.get())?, comm.get().get());
+    extras(&held).attributes.clear(handle).map_err(|error| error.on(&held))?;
+    drop(held);
+    comm::release(handle);
+    comm.put(MPI_COMM_NULL)
+}
+
+pub fn comm_disconnect(comm: Out<MPI_Comm>) -> Result {
+    freeable(comm.get())?;
+    let held = comm::hold(comm.get())?;
+    engine()
+        .collective(&held, &Collective::Barrier)
+        .map_err(|cause| Error::from(cause).on(&held))?;
+    drop(held);
+    comm_free(comm)
+}

@@ -1,0 +1,316 @@
+//! Waiting for requests, testing them, and the rest of their lives.
+
+use muster_engine::Outcome;
+
+use super::prelude::*;
+use crate::arg::{Array, ArrayMut};
+use crate::callback::{Opaque, RequestFunctions};
+use crate::entry::describe;
+use crate::object::request::{self, Request};
+use crate::object::status::{StatusOut, StatusesOut};
+
+type Handles = Arg<*mut MPI_Request>;
+
+#[inline(always)]
+pub fn wait(slot: Out<MPI_Request>, status: StatusArg) -> Result {
+    let (request, status) = (Request::get(slot.get())?, StatusOut::new(status)?);
+    finish(&request, slot, request.ask(|id| engine().wait(id))?, status)
+}
+
+/// Concludes a request, which has no outcome if it was null or inactive.
+#[inline(always)]
+fn finish(
+    request: &Request,
+    slot: Out<MPI_Request>,
+    outcome: Option<Outcome>,
+    status: StatusOut,
+) -> Result {
+    match outcome {
+        Some(outcome) => request.conclude(slot, outcome, status),
+        None => {
+            status.set_empty();
+            Ok(())
+        }
+    }
+}
+
+pub fn test(slot: Out<MPI_Request>, flag: Out<c_int>, status: StatusArg) -> Result {
+    let (request, status) = (Request::get(slot.get())?, StatusOut::new(status)?);
+    match request.ask(|id| engine().test(id))? {
+        Some(None) => flag.put(0),
+        outcome => flag.put(1).and(finish(&request, slot, outcome.flatten(), status)),
+    }
+}
+
+pub fn request_get_status(handle: Arg<MPI_Request>, flag: Out<c_int>, status: StatusArg) -> Result {
+    let (request, status) = (Request::get(handle)?, StatusOut::new(status)?);
+    if !request.is_active() {
+        status.set_empty();
+        return flag.put(1);
+    }
+    let outcome = engine().test_until(|| request.peek().transpose()).transpose()?;
+    flag.set(outcome.is_some().into());
+    outcome.map_or(Ok(()), |outcome| request.report(outcome, status))
+}
+
+/// An array of requests, and what a call does with it.
+#[derive(Clone, Copy)]
+struct Batch {
+    call: &'static str,
+    handles: Array<MPI_Request>,
+    /// Missing if the requests are only looked at.
+    slots: Option<ArrayMut<MPI_Request>>,
+    blocks: bool,
+}
+
+impl Batch {
+    #[inline(always)]
+    fn waiting(call: &'static str, count: Arg<c_int>, handles: Handles) -> Result<Self> {
+        let slots = handles.array(count.natural(MPI_ERR_COUNT)?)?;
+        Ok(Self { call, handles: slots.0, slots: Some(slots), blocks: true })
+    }
+
+    fn testing(call: &'static str, count: Arg<c_int>, handles: Handles) -> Result<Self> {
+        Ok(Self { blocks: false, ..Self::waiting(call, count, handles)? })
+    }
+
+    fn looking(
+        call: &'static str,
+        count: Arg<c_int>,
+        handles: Arg<*const MPI_Request>,
+    ) -> Result<Self> {
+        Ok(Self {
+            call,
+            handles: handles.array(count.natural(MPI_ERR_COUNT)?)?,
+            slots: None,
+            blocks: false,
+        })
+    }
+
+    /// Whether a request has ended, or `None` if it is null or inactive.
+    #[inline]
+    fn has_ended(self, index: usize) -> Result<Option<bool>> {
+        let request = Request::get(self.handles.get(index))?;
+        request.ask(|id| Ok(engine().peek(id)?.is_some()))
+    }
+
+    fn until<R>(self, mut ready: impl FnMut() -> Result<Option<R>>) -> Result<Option<R>> {
+        let ready = || ready().transpose();
+        if self.blocks {
+            engine().wait_until(ready).map(Some)
+        } else {
+            engine().test_until(ready).transpose()
+        }
+    }
+
+    /// Reports one request, waiting for it if need be. The inner result is the operation's own.
+    #[inline(always)]
+    fn collect(self, index: usize, status: StatusOut) -> Result<Result> {
+        let request = Request::get(self.handles.get(index))?;
+        Ok(
+            match (self.slots, self.slots.is_none().then(|| request.peek()).transpose()?.flatten())
+            {
+                (Some(slots), _) => {
+                    finish(&request, slots.at(index), request.ask(|id| engine().wait(id))?, status)
+                }
+                (None, Some(outcome)) => request.report(outcome, status),
+                (None, None) => {
+                    status.set_empty();
+                    Ok(())
+                }
+            },
+        )
+    }
+
+    /// Reports several requests into consecutive statuses, each with its own error code.
+    #[inline(always)]
+    fn collect_each(self, indices: impl Iterator<Item = usize>, statuses: StatusesOut) -> Result {
+        let mut first_failure = None;
+        for (position, index) in indices.enumerate() {
+            let status = statuses.at(position);
+            let Err(error) = self.collect(index, status)? else {
+                status.set_error(MPI_SUCCESS);
+                continue;
+            };
+            let mut error = error.about(self.handles.get(index).name());
+            status.set_error(describe(self.call, &error).0);
+            error.0.class = MPI_ERR_IN_STATUS;
+            first_failure.get_or_insert(error.with_code(MPI_ERR_IN_STATUS));
+        }
+        first_failure.map_or(Ok(()), Err)
+    }
+
+    /// Up to `most` requests that have ended. Empty if none is active, and `None` if a test found none.
+    fn ended(self, most: usize) -> Result<Option<Vec<usize>>> {
+        self.until(|| {
+            let (mut ended, mut active) = (Vec::new(), false);
+            for index in 0..self.handles.len() {
+                let state = self.has_ended(index)?;
+                active |= state.is_some();
+                ended.extend((state == Some(true)).then_some(index));
+                if ended.len() == most {
+                    break;
+                }
+            }
+            Ok((!active || !ended.is_empty()).then_some(ended))
+        })
+    }
+
+    fn any(self, index: Out<c_int>, flag: Option<Out<c_int>>, status: StatusArg) -> Result {
+        let (status, ended) = (StatusOut::new(status)?, self.ended(1)?);
+        flag.inspect(|flag| flag.set(ended.is_some().into()));
+        index.set(MPI_UNDEFINED);
+        match ended.as_deref() {
+            Some(&[found]) => index.put(found as c_int).and(self.collect(found, status)?),
+            Some(_) => {
+                status.set_empty();
+                Ok(())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn some(self, outcount: Out<c_int>, indices: Arg<*mut c_int>, statuses: StatusArg) -> Result {
+        let len = self.handles.len();
+        let (indices, statuses) = (indices.array(len)?, StatusesOut::new(statuses, len)?);
+        // Take in what has arrived, so that one early finisher does not hide the others.
+        engine().progress();
+        let Some(ended) = self.ended(len)? else { return outcount.put(0) };
+        outcount.set(if ended.is_empty() { MPI_UNDEFINED } else { ended.len() as c_int });
+        ended
+            .iter()
+            .enumerate()
+            .for_each(|(position, &index)| indices.set(position, index as c_int));
+        self.collect_each(ended.into_iter(), statuses)
+    }
+
+    fn all(self, flag: Out<c_int>, statuses: StatusArg) -> Result {
+        let (len, mut next) = (self.handles.len(), 0);
+        let statuses = StatusesOut::new(statuses, len)?;
+        let ended = self.until(|| {
+            while next < len && self.has_ended(next)? != Some(false) {
+                next += 1;
+            }
+            Ok((next == len).then_some(()))
+        })?;
+        flag.set(ended.is_some().into());
+        ended.map_or(Ok(()), |()| self.collect_each(0..len, statuses))
+    }
+}
+
+pub fn waitall(count: Arg<c_int>, handles: Handles, statuses: StatusArg) -> Result {
+    let batch = Batch::waiting("MPI_Waitall", count, handles)?;
+    batch.collect_each(0..batch.handles.len(), StatusesOut::new(statuses, batch.handles.len())?)
+}
+
+pub fn testall(
+    count: Arg<c_int>,
+    handles: Handles,
+    flag: Out<c_int>,
+    statuses: StatusArg,
+) -> Result {
+    Batch::testing("MPI_Testall", count, handles)?.all(flag, statuses)
+}
+
+pub fn request_get_status_all(
+    count: Arg<c_int>,
+    handles: Arg<*const MPI_Request>,
+    flag: Out<c_int>,
+    statuses: StatusArg,
+) -> Result {
+    Batch::looking("MPI_Request_get_status_all", count, handles)?.all(flag, statuses)
+}
+
+pub fn waitany(
+    count: Arg<c_int>,
+    handles: Handles,
+    index: Out<c_int>,
+    status: StatusArg,
+) -> Result {
+    Batch::waiting("MPI_Waitany", count, handles)?.any(index, None, status)
+}
+
+pub fn testany(
+    count: Arg<c_int>,
+    handles: Handles,
+    index: Out<c_int>,
+    flag: Out<c_int>,
+    status: StatusArg,
+) -> Result {
+    Batch::testing("MPI_Testany", count, handles)?.any(index, Some(flag), status)
+}
+
+pub fn request_get_status_any(
+    count: Arg<c_int>,
+    handles: Arg<*const MPI_Request>,
+    index: Out<c_int>,
+    flag: Out<c_int>,
+    status: StatusArg,
+) -> Result {
+    Batch::looking("MPI_Request_get_status_any", count, handles)?.any(index, Some(flag), status)
+}
+
+pub fn waitsome(
+    incount: Arg<c_int>,
+    handles: Handles,
+    outcount: Out<c_int>,
+    indices: Arg<*mut c_int>,
+    statuses: StatusArg,
+) -> Result {
+    Batch::waiting("MPI_Waitsome", incount, handles)?.some(outcount, indices, statuses)
+}
+
+pub fn testsome(
+    incount: Arg<c_int>,
+    handles: Handles,
+    outcount: Out<c_int>,
+    indices: Arg<*mut c_int>,
+    statuses: StatusArg,
+) -> Result {
+    Batch::testing("MPI_Testsome", incount, handles)?.some(outcount, indices, statuses)
+}
+
+pub fn request_get_status_some(
+    incount: Arg<c_int>,
+    handles: Arg<*const MPI_Request>,
+    outcount: Out<c_int>,
+    indices: Arg<*mut c_int>,
+    statuses: StatusArg,
+) -> Result {
+    Batch::looking("MPI_Request_get_status_some", incount, handles)?
+        .some(outcount, indices, statuses)
+}
+
+pub fn start(slot: Out<MPI_Request>) -> Result {
+    Request::not_null(slot.get())?.start()
+}
+
+pub fn startall(count: Arg<c_int>, handles: Handles) -> Result {
+    let slots = handles.array(count.natural(MPI_ERR_COUNT)?)?;
+    (0..slots.0.len()).try_for_each(|index| start(slots.at(index)))
+}
+
+pub fn cancel(slot: Out<MPI_Request>) -> Result {
+    Request::not_null(slot.get())?.cancel()
+}
+
+pub fn request_free(slot: Out<MPI_Request>) -> Result {
+    Request::not_null(slot.get())?.free()?;
+    slot.put(MPI_REQUEST_NULL)
+}
+
+pub fn grequest_start(
+    query_fn: Arg<MPI_Grequest_query_function>,
+    free_fn: Arg<MPI_Grequest_free_function>,
+    cancel_fn: Arg<MPI_Grequest_cancel_function>,
+    extra_state: Output,
+    request: Out<MPI_Request>,
+) -> Result {
+    let (query, free, cancel) = (query_fn.get(), free_fn.get(), cancel_fn.get());
+    let functions = RequestFunctions { query, free, cancel, state: Opaque(extra_state.get()) };
+    request.put(request::generalized(functions)?)
+}
+
+pub fn grequest_complete(request: Arg<MPI_Request>) -> Result {
+    Request::not_null(request)?.complete()
+}

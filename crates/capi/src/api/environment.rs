@@ -1,0 +1,131 @@
+//! Starting and ending, and what a process can ask of its surroundings.
+
+use muster_engine::coll::Collective;
+use rustix::time::{ClockId, Timespec};
+
+use super::prelude::*;
+use crate::memory;
+use crate::object::{comm, info};
+use crate::runtime::{self, Phase};
+
+type Argv = Arg<*mut *mut *mut c_char>;
+
+pub fn init(_argc: Arg<*mut c_int>, _argv: Argv) -> Result {
+    start(MPI_THREAD_SINGLE)
+}
+
+pub fn init_thread(
+    _argc: Arg<*mut c_int>,
+    _argv: Argv,
+    required: Arg<c_int>,
+    provided: Out<c_int>,
+) -> Result {
+    let level = required.get();
+    let levels =
+        [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE];
+    ensure!(levels.contains(&level), MPI_ERR_ARG, "required is {level}, which is no thread level");
+    start(level)?;
+    provided.put(level)
+}
+
+fn start(level: c_int) -> Result {
+    runtime::start(level)?;
+    *info::ENV.lock() = info::Info::environment();
+    Ok(())
+}
+
+pub fn finalize() -> Result {
+    let engine = engine();
+    for predefined in [engine.own(), engine.world()] {
+        let extras = comm::extras(predefined);
+        extras.attributes.clear(extras.handle)?;
+    }
+    // Until all have arrived, peers may still need this rank to serve sends that it has let go of.
+    let result = engine.collective(engine.world(), &Collective::Barrier);
+    result.map(|()| runtime::finish()).map_err(Into::into)
+}
+
+pub fn abort(_comm: CommArg, errorcode: Arg<c_int>) -> Result {
+    let code = errorcode.get();
+    runtime::abort(code, &format!("MPI_Abort was called with code {code}"))
+}
+
+pub fn initialized(flag: Out<c_int>) -> Result {
+    flag.put(runtime::has_reached(Phase::Running).into())
+}
+
+pub fn finalized(flag: Out<c_int>) -> Result {
+    flag.put(runtime::has_reached(Phase::Finalized).into())
+}
+
+pub fn query_thread(provided: Out<c_int>) -> Result {
+    provided.put(runtime::get().thread_level)
+}
+
+pub fn is_thread_main(flag: Out<c_int>) -> Result {
+    flag.put((std::thread::current().id() == runtime::get().main_thread).into())
+}
+
+pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {
+    version.set(MPI_VERSION);
+    subversion.put(MPI_SUBVERSION)
+}
+
+pub fn abi_get_version(major: Out<c_int>, minor: Out<c_int>) -> Result {
+    major.set(ABI_VERSION.0);
+    minor.put(ABI_VERSION.1)
+}
+
+pub fn get_library_version(version: Arg<*mut c_char>, resultlen: Out<c_int>) -> Result {
+    let text = format!("{IDENTITY}Muster {}\n", env!("CARGO_PKG_VERSION"));
+    resultlen.put(version.write_text(text.as_bytes(), MPI_MAX_LIBRARY_VERSION_STRING)?)
+}
+
+pub fn get_processor_name(name: Arg<*mut c_char>, resultlen: Out<c_int>) -> Result {
+    let system = rustix::system::uname();
+    resultlen.put(name.write_text(system.nodename().to_bytes(), MPI_MAX_PROCESSOR_NAME)?)
+}
+
+fn seconds(time: Timespec) -> f64 {
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+pub fn wtime() -> f64 {
+    seconds(rustix::time::clock_gettime(ClockId::Monotonic))
+}
+
+pub fn wtick() -> f64 {
+    seconds(rustix::time::clock_getres(ClockId::Monotonic))
+}
+
+/// Only a profiling library gives this a meaning.
+pub fn pcontrol(_level: Arg<c_int>) -> Result {
+    Ok(())
+}
+
+pub fn alloc_mem(size: Arg<MPI_Aint>, hints: Arg<MPI_Info>, baseptr: Out<*mut c_void>) -> Result {
+    const CACHE_LINE: usize = 64;
+    let hints = info::hints(hints)?;
+    let asked = hints.get("mpi_minimum_memory_alignment").map(String::from_utf8_lossy);
+    let asked =
+        asked.and_then(|text| text.trim().parse().ok()).filter(|n: &usize| n.is_power_of_two());
+    baseptr.put(memory::allocate(size.natural(MPI_ERR_ARG)?, asked.unwrap_or(0).max(CACHE_LINE))?)
+}
+
+pub fn free_mem(base: Output) -> Result {
+    memory::free(base.into())
+}
+
+/// Buffers are host memory only.
+pub fn x_gpu_query_support(gpu_type: Arg<c_int>, is_supported: Out<c_int>) -> Result {
+    let (kinds, kind) =
+        ([MPIX_GPU_SUPPORT_CUDA, MPIX_GPU_SUPPORT_ZE, MPIX_GPU_SUPPORT_HIP], gpu_type.get());
+    ensure!(kinds.contains(&kind), MPI_ERR_ARG, "gpu_type is {kind}, which is no kind of GPU");
+    is_supported.put(x_query_cuda_support())
+}
+
+pub fn x_query_cuda_support() -> c_int {
+    false.into()
+}
+
+pub use {x_query_cuda_support as x_query_hip_support, x_query_cuda_support as x_query_ze_support};

@@ -1,0 +1,75 @@
+//! Error handlers, codes and classes.
+
+use super::prelude::*;
+use crate::code;
+use crate::object::comm;
+use crate::object::errhandler::{ERRHANDLERS, Handler};
+
+pub fn comm_create_errhandler(
+    function: Arg<MPI_Comm_errhandler_function>,
+    errhandler: Out<MPI_Errhandler>,
+) -> Result {
+    ensure!(function.get().is_some(), MPI_ERR_ARG, "{} is a null pointer", function.name());
+    errhandler.put(ERRHANDLERS.insert(function.get())?)
+}
+
+pub fn comm_set_errhandler(comm: CommArg, errhandler: Arg<MPI_Errhandler>) -> Result {
+    comm::extras(&*comm::get(comm)?).set_handler(Handler::get(errhandler)?);
+    Ok(())
+}
+
+pub fn comm_get_errhandler(comm: CommArg, errhandler: Out<MPI_Errhandler>) -> Result {
+    errhandler.put(comm::extras(&*comm::get(comm)?).handler().hand_out())
+}
+
+pub fn comm_call_errhandler(comm: CommArg, errorcode: Arg<c_int>) -> Result {
+    let (handler, code) = (comm::extras(&*comm::get(comm)?).handler(), errorcode.get());
+    let message =
+        format!("MPI_Comm_call_errhandler: {}", String::from_utf8_lossy(&code::text(code)));
+    handler.invoke(comm.get(), code, &message);
+    Ok(())
+}
+
+pub fn errhandler_free(errhandler: Out<MPI_Errhandler>) -> Result {
+    Handler::get(errhandler.get())?;
+    ERRHANDLERS.release(errhandler.get().get());
+    errhandler.put(MPI_ERRHANDLER_NULL)
+}
+
+pub fn error_class(errorcode: Arg<c_int>, errorclass: Out<c_int>) -> Result {
+    errorclass.put(code::class(errorcode.get()))
+}
+
+pub fn error_string(
+    errorcode: Arg<c_int>,
+    string: Arg<*mut c_char>,
+    resultlen: Out<c_int>,
+) -> Result {
+    resultlen.put(string.write_text(&code::text(errorcode.get()), MPI_MAX_ERROR_STRING)?)
+}
+
+pub fn add_error_class(errorclass: Out<c_int>) -> Result {
+    errorclass.put(code::add(None)?)
+}
+
+pub fn add_error_code(errorclass: Arg<c_int>, errorcode: Out<c_int>) -> Result {
+    errorcode.put(code::add(Some(errorclass.get()))?)
+}
+
+pub fn add_error_string(errorcode: Arg<c_int>, string: Arg<*const c_char>) -> Result {
+    let (text, limit) = (string.bytes()?, MPI_MAX_ERROR_STRING as usize);
+    ensure!(text.len() <= limit, MPI_ERR_ARG, "string is longer than {limit} characters");
+    code::set_text(errorcode.get(), Some(text))
+}
+
+pub fn remove_error_string(errorcode: Arg<c_int>) -> Result {
+    code::set_text(errorcode.get(), None)
+}
+
+pub fn remove_error_code(errorcode: Arg<c_int>) -> Result {
+    code::remove(errorcode.get(), false)
+}
+
+pub fn remove_error_class(errorclass: Arg<c_int>) -> Result {
+    code::remove(errorclass.get(), true)
+}

@@ -1,0 +1,42 @@
+//! What each function of the standard means. `MPI_Comm_rank` and its `_c` form, if it has one,
+//! call `comm_rank`, with the parameters that `spec/` lists.
+
+#![expect(clippy::too_many_arguments, reason = "the signatures are the standard's")]
+
+mod attribute;
+mod collective;
+mod comm;
+mod completion;
+mod convert;
+mod datatype;
+mod environment;
+mod errors;
+mod group;
+mod info;
+mod op;
+mod p2p;
+mod pack;
+mod status;
+mod type_create;
+
+pub use {
+    attribute::*, collective::*, comm::*, completion::*, convert::*, datatype::*, environment::*,
+    errors::*, group::*, info::*, op::*, p2p::*, pack::*, status::*, type_create::*,
+};
+
+/// What nearly every function here needs.
+mod prelude {
+    pub use std::ffi::{c_char, c_int, c_void};
+
+    pub use crate::abi::*;
+    pub use crate::arg::{Arg, Int, Out};
+    pub(crate) use crate::error::{Error, Result, ensure, error};
+    pub use crate::runtime::engine;
+
+    pub type Input = Arg<*const c_void>;
+    pub type Output = Arg<*mut c_void>;
+    pub type Count = Arg<i64>;
+    pub type TypeArg = Arg<MPI_Datatype>;
+    pub type CommArg = Arg<MPI_Comm>;
+    pub type StatusArg = Arg<*mut MPI_Status>;
+}

@@ -1,0 +1,332 @@
+//! Sends, receives and probes.
+
+use std::sync::Arc;
+
+use muster_engine::{Buffer, Comm, Message, Mode, RequestId, SendPool, SendRecv, Source, Status};
+use parking_lot::Mutex;
+
+use super::prelude::*;
+use crate::callback::Opaque;
+use crate::check;
+use crate::memory::buffer;
+use crate::object::status::StatusOut;
+use crate::object::{comm, request};
+use crate::table::{Kind, Ref, Table};
+
+type Rank = Arg<c_int>;
+type Tag = Arg<c_int>;
+type RequestOut = Out<MPI_Request>;
+
+/// A send's checked arguments.
+struct Outgoing {
+    buffer: Buffer,
+    dest: Option<u32>,
+    tag: i32,
+}
+
+impl Outgoing {
+    #[inline(always)]
+    fn new(
+        buf: Input,
+        count: Count,
+        datatype: TypeArg,
+        dest: Rank,
+        tag: Tag,
+        comm: &Comm,
+    ) -> Result<Self> {
+        Ok(Self {
+            dest: check::dest(dest, comm)?,
+            tag: check::tag(tag)?,
+            buffer: buffer(buf, count, datatype)?,
+        })
+    }
+
+    /// With no mode it is a buffered send.
+    #[inline(always)]
+    fn send(&self, comm: &Arc<Comm>, mode: Option<Mode>) -> Result {
+        let Self { ref buffer, dest, tag } = *self;
+        match mode {
+            Some(mode) => Ok(engine().send(comm, dest, tag, buffer, mode)?),
+            None => Ok(engine().bsend(&attached_pool(), comm, dest, tag, buffer)?),
+        }
+    }
+
+    #[inline(always)]
+    fn start(&self, comm: &Arc<Comm>, mode: Option<Mode>) -> Result<RequestId> {
+        match mode {
+            Some(mode) => Ok(engine().isend(comm, self.dest, self.tag, &self.buffer, mode)?),
+            None => self.send(comm, None).map(|()| RequestId::SENT),
+        }
+    }
+}
+
+/// The blocking, nonblocking and persistent form of each send mode.
+macro_rules! sends {
+    ($($send:ident, $isend:ident, $init:ident: $mode:expr;)+) => {$(
+        #[inline(always)]
+        pub fn $send(buf: Input, count: Count, datatype: TypeArg, dest: Rank, tag: Tag, comm: CommArg) -> Result {
+            let comm = comm::get(comm)?;
+            Outgoing::new(buf, count, datatype, dest, tag, &comm)?.send(&comm, $mode)
+        }
+
+        #[inline(always)]
+        pub fn $isend(
+            buf: Input, count: Count, datatype: TypeArg, dest: Rank, tag: Tag, comm: CommArg,
+            request: RequestOut,
+        ) -> Result {
+            let comm = comm::get(comm)?;
+            let id = Outgoing::new(buf, count, datatype, dest, tag, &comm)?.start(&comm, $mode)?;
+            request.put(request::plain(id))
+        }
+
+        pub fn $init(
+            buf: Input, count: Count, datatype: TypeArg, dest: Rank, tag: Tag, comm: CommArg,
+            request: RequestOut,
+        ) -> Result {
+            let comm = comm::hold(comm)?;
+            let outgoing = Outgoing::new(buf, count, datatype, dest, tag, &comm)?;
+            request.put(request::persistent(comm, move |comm| outgoing.start(comm, $mode))?)
+        }
+    )+};
+}
+
+sends! {
+    send, isend, send_init: Some(Mode::Standard);
+    ssend, issend, ssend_init: Some(Mode::Synchronous);
+    bsend, ibsend, bsend_init: None;
+}
+
+// A ready send gains nothing from its promise, and need not fail if the promise is broken.
+pub use {isend as irsend, send as rsend, send_init as rsend_init};
+
+struct Attached {
+    pool: Arc<SendPool>,
+    address: Opaque,
+    size: i64,
+}
+
+static ATTACHED: Mutex<Option<Attached>> = Mutex::new(None);
+
+fn attached_pool() -> Arc<SendPool> {
+    ATTACHED.lock().as_ref().map_or_else(|| SendPool::new(0), |attached| Arc::clone(&attached.pool))
+}
+
+pub fn buffer_attach(buffer: Output, size: Count) -> Result {
+    let (capacity, size) = match buffer.get().addr() {
+        MPI_BUFFER_AUTOMATIC => (usize::MAX, 0),
+        _ => (size.natural(MPI_ERR_ARG)?, size.get()),
+    };
+    ensure!(capacity == 0 || !buffer.get().is_null(), MPI_ERR_BUFFER, "buffer is a null pointer");
+    let mut attached = ATTACHED.lock();
+    ensure!(attached.is_none(), MPI_ERR_BUFFER, "a buffer is attached already");
+    *attached =
+        Some(Attached { pool: SendPool::new(capacity), address: Opaque(buffer.get()), size });
+    Ok(())
+}
+
+/// With nothing attached it gives a null buffer, which libraries rely on to save and restore one.
+pub fn buffer_detach(buffer_addr: Out<*mut c_void>, size: Out<impl Int>) -> Result {
+    let attached = ATTACHED.lock().take();
+    if let Some(attached) = &attached {
+        engine().wait_until(|| attached.pool.is_empty().then_some(()));
+    }
+    buffer_addr.set(attached.as_ref().map_or(std::ptr::null_mut(), |attached| attached.address.0));
+    size.put_or_undefined(Some(attached.map_or(0, |attached| attached.size)))
+}
+
+/// The communicator and what a receive or a probe accepts on it.
+#[inline(always)]
+fn wanted(source: Rank, tag: Tag, comm: CommArg) -> Result<(Ref<Comm>, Source, Option<i32>)> {
+    let comm = comm::get(comm)?;
+    let source = check::source(source, &comm)?;
+    Ok((comm, source, check::tag_or_any(tag)?))
+}
+
+#[inline(always)]
+pub fn recv(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    status: StatusArg,
+) -> Result {
+    let (comm, source, tag) = wanted(source, tag, comm)?;
+    let (buffer, status) = (buffer(buf, count, datatype)?, StatusOut::new(status)?);
+    status.report(engine().recv(&comm, source, tag, &buffer))
+}
+
+#[inline(always)]
+pub fn irecv(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    request: RequestOut,
+) -> Result {
+    let (comm, source, tag) = wanted(source, tag, comm)?;
+    request.put(request::plain(engine().irecv(
+        &comm,
+        source,
+        tag,
+        &buffer(buf, count, datatype)?,
+    )?))
+}
+
+pub fn recv_init(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    request: RequestOut,
+) -> Result {
+    let ((comm, source, tag), buffer) = (wanted(source, tag, comm)?, buffer(buf, count, datatype)?);
+    let start = move |comm: &Arc<Comm>| Ok(engine().irecv(comm, source, tag, &buffer)?);
+    request.put(request::persistent(Arc::clone(&comm), start)?)
+}
+
+/// The blocking and nonblocking form of a send-receive, with the buffers that it names.
+macro_rules! sendrecv {
+    (
+        $blocking:ident, $nonblocking:ident,
+        ($($first:ident: $first_type:ty),*), ($($second:ident: $second_type:ty),*),
+        $send:expr, $recv:expr
+    ) => {
+        sendrecv!(@form $blocking, ($($first: $first_type),*), ($($second: $second_type),*), $send, $recv,
+            |comm, call, status: StatusArg| StatusOut::new(status)?.report(engine().sendrecv(&comm, &call)?));
+        sendrecv!(@form $nonblocking, ($($first: $first_type),*), ($($second: $second_type),*), $send, $recv,
+            |comm, call, request: RequestOut| request.put(request::plain(engine().isendrecv(&comm, call)?)));
+    };
+    (
+        @form $name:ident, ($($first:ident: $first_type:ty),*), ($($second:ident: $second_type:ty),*),
+        $send:expr, $recv:expr, |$comm:ident, $call:ident, $last:ident: $last_type:ty| $run:expr
+    ) => {
+        pub fn $name(
+            $($first: $first_type,)* dest: Rank, sendtag: Tag,
+            $($second: $second_type,)* source: Rank, recvtag: Tag, comm: CommArg, $last: $last_type,
+        ) -> Result {
+            let ($comm, source, recv_tag) = wanted(source, recvtag, comm)?;
+            let (dest, send_tag) = (check::dest(dest, &$comm)?, check::tag(sendtag)?);
+            let $call = SendRecv { send: $send, dest, send_tag, recv: $recv, source, recv_tag };
+            $run
+        }
+    };
+}
+
+sendrecv!(
+    sendrecv, isendrecv,
+    (sendbuf: Input, sendcount: Count, sendtype: TypeArg), (recvbuf: Output, recvcount: Count, recvtype: TypeArg),
+    Some(buffer(sendbuf, sendcount, sendtype)?), buffer(recvbuf, recvcount, recvtype)?
+);
+sendrecv!(
+    sendrecv_replace, isendrecv_replace,
+    (buf: Output, count: Count, datatype: TypeArg), (),
+    None, buffer(buf, count, datatype)?
+);
+
+pub fn probe(source: Rank, tag: Tag, comm: CommArg, status: StatusArg) -> Result {
+    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
+    status.set(engine().probe(&Arc::clone(&comm), source, tag)?);
+    Ok(())
+}
+
+pub fn iprobe(
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    flag: Out<c_int>,
+    status: StatusArg,
+) -> Result {
+    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
+    let found = engine().iprobe(&comm, source, tag)?.inspect(|&found| status.set(found));
+    flag.put(found.is_some().into())
+}
+
+static MESSAGES: Table<Message> = Table::new(Kind {
+    number: 12,
+    noun: "a message",
+    class: MPI_ERR_REQUEST,
+    null: MPI_MESSAGE_NULL,
+});
+
+fn hand_out(
+    (claimed, found): (Message, Status),
+    message: Out<MPI_Message>,
+    status: StatusOut,
+) -> Result {
+    status.set(found);
+    message.put(if found.source == Source::Null {
+        MPI_MESSAGE_NO_PROC
+    } else {
+        MESSAGES.insert(claimed)?
+    })
+}
+
+pub fn mprobe(
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    message: Out<MPI_Message>,
+    status: StatusArg,
+) -> Result {
+    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
+    hand_out(engine().mprobe(&Arc::clone(&comm), source, tag)?, message, status)
+}
+
+pub fn improbe(
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    flag: Out<c_int>,
+    message: Out<MPI_Message>,
+    status: StatusArg,
+) -> Result {
+    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
+    let found = engine().improbe(&comm, source, tag)?;
+    flag.set(found.is_some().into());
+    found.map_or_else(|| message.put(MPI_MESSAGE_NULL), |found| hand_out(found, message, status))
+}
+
+/// Takes a message out of its handle, once `check` has passed the other arguments.
+fn claim<T>(message: Out<MPI_Message>, check: impl FnOnce() -> Result<T>) -> Result<(Message, T)> {
+    let handle = message.get();
+    let claimed = if handle.get() == MPI_MESSAGE_NO_PROC {
+        let checked = check()?;
+        (engine().mprobe(engine().own(), Source::Null, None)?.0, checked)
+    } else {
+        let held = MESSAGES.get(handle)?;
+        let checked = check().map_err(|error| error.on(held.comm()))?;
+        let taken = MESSAGES.release(handle.get()).and_then(Arc::into_inner);
+        (taken.ok_or_else(|| MESSAGES.refuse(handle))?, checked)
+    };
+    message.set(MPI_MESSAGE_NULL);
+    Ok(claimed)
+}
+
+pub fn mrecv(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    message: Out<MPI_Message>,
+    status: StatusArg,
+) -> Result {
+    let (message, (buffer, status)) =
+        claim(message, || Ok((buffer(buf, count, datatype)?, StatusOut::new(status)?)))?;
+    status.report(engine().mrecv(message, &buffer))
+}
+
+pub fn imrecv(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    message: Out<MPI_Message>,
+    request: RequestOut,
+) -> Result {
+    let (message, buffer) = claim(message, || buffer(buf, count, datatype))?;
+    request.put(request::plain(engine().imrecv(message, &buffer)?))
+}

@@ -1,0 +1,141 @@
+//! Calls into the program. No lock is held meanwhile, since a callback may call MPI.
+//!
+//! Each function pointer came as an argument of the standard's type, and is given what the
+//! standard says: that is the reason for every `unsafe` block here.
+
+use std::ffi::{c_int, c_void};
+
+use muster_engine::Buffer;
+
+use crate::abi::*;
+use crate::code;
+use crate::error::{Result, error};
+
+/// A pointer that the library keeps for the program and never follows.
+#[derive(Clone, Copy)]
+pub struct Opaque(pub *mut c_void);
+
+// SAFETY: it is only a number here.
+unsafe impl Send for Opaque {}
+// SAFETY: as above.
+unsafe impl Sync for Opaque {}
+
+/// A callback's error code goes back to the program as it is.
+fn returned(what: &str, code: c_int) -> Result {
+    match code {
+        MPI_SUCCESS => Ok(()),
+        _ => {
+            Err(error!(code::class(code), "the {what} returned the error code {code}")
+                .with_code(code))
+        }
+    }
+}
+
+pub fn errhandler(function: MPI_Comm_errhandler_function, mut comm: MPI_Comm, mut code: c_int) {
+    if let Some(function) = function {
+        // SAFETY: see the module.
+        unsafe { function(&raw mut comm, &raw mut code) }
+    }
+}
+
+/// The callbacks of an attribute key. Those of all kinds of object have the same form.
+pub struct KeyFunctions {
+    pub copy: MPI_Copy_function,
+    pub delete: MPI_Delete_function,
+    pub state: Opaque,
+}
+
+impl KeyFunctions {
+    /// The value for a duplicate of `owner`, if it gets one.
+    pub fn copy(&self, owner: c_int, key: c_int, value: Opaque) -> Result<Option<Opaque>> {
+        let Some(function) = self.copy else { return Ok(None) };
+        let (mut copy, mut flag) = (std::ptr::null_mut(), 0);
+        // SAFETY: see the module.
+        let code =
+            unsafe { function(owner, key, self.state.0, value.0, &raw mut copy, &raw mut flag) };
+        returned("attribute's copy function", code).map(|()| (flag != 0).then_some(Opaque(copy)))
+    }
+
+    pub fn delete(&self, owner: c_int, key: c_int, value: Opaque) -> Result {
+        let Some(function) = self.delete else { return Ok(()) };
+        // SAFETY: see the module.
+        returned("attribute's delete function", unsafe {
+            function(owner, key, value.0, self.state.0)
+        })
+    }
+}
+
+/// What `MPI_COMM_DUP_FN` and its kin stand for in programs that were built against MPICH.
+#[unsafe(export_name = "MPIR_Dup_fn")]
+unsafe extern "C-unwind" fn dup_fn(
+    _owner: c_int,
+    _key: c_int,
+    _state: *mut c_void,
+    value: *mut c_void,
+    copy: *mut *mut c_void,
+    flag: *mut c_int,
+) -> c_int {
+    // SAFETY: a copy function is given both pointers to write.
+    unsafe { (*copy, *flag) = (value, 1) };
+    MPI_SUCCESS
+}
+
+/// The callbacks of a generalized request.
+pub struct RequestFunctions {
+    pub query: MPI_Grequest_query_function,
+    pub free: MPI_Grequest_free_function,
+    pub cancel: MPI_Grequest_cancel_function,
+    pub state: Opaque,
+}
+
+impl RequestFunctions {
+    pub fn query(&self, status: &mut MPI_Status) -> Result {
+        // SAFETY: see the module.
+        returned(
+            "query_fn",
+            self.query.map_or(MPI_SUCCESS, |query| unsafe { query(self.state.0, status) }),
+        )
+    }
+
+    pub fn free(&self) -> Result {
+        // SAFETY: see the module.
+        returned("free_fn", self.free.map_or(MPI_SUCCESS, |free| unsafe { free(self.state.0) }))
+    }
+
+    pub fn cancel(&self, complete: bool) -> Result {
+        // SAFETY: see the module.
+        let code = self.cancel.map(|cancel| unsafe { cancel(self.state.0, complete.into()) });
+        returned("cancel_fn", code.unwrap_or(MPI_SUCCESS))
+    }
+}
+
+/// The function of a user-defined reduction.
+#[derive(Clone, Copy)]
+pub enum OpFunction {
+    Int(MPI_User_function),
+    Count(MPI_User_function_c),
+}
+
+impl OpFunction {
+    pub fn apply(self, left: &Buffer, right: &Buffer, datatype: MPI_Datatype) {
+        let most = if matches!(self, Self::Int(_)) { c_int::MAX as usize } else { usize::MAX };
+        for first in (0..right.count()).step_by(most) {
+            let offset = right.datatype().extent() * first as isize;
+            let [left_base, right_base] =
+                [left, right].map(|of| of.base().wrapping_offset(offset).cast());
+            let (count, mut datatype) = (most.min(right.count() - first), datatype);
+            // SAFETY: see the module.
+            unsafe {
+                match self {
+                    Self::Int(Some(function)) => {
+                        function(left_base, right_base, &mut (count as c_int), &mut datatype)
+                    }
+                    Self::Count(Some(function)) => {
+                        function(left_base, right_base, &mut (count as i64), &mut datatype)
+                    }
+                    Self::Int(None) | Self::Count(None) => unreachable!("refused by MPI_Op_create"),
+                }
+            }
+        }
+    }
+}

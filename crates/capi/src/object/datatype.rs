@@ -1,0 +1,166 @@
+//! Datatypes: type maps, with their names, attributes and the calls that made them.
+
+use std::ffi::c_int;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use muster_datatype::{Basic, Datatype};
+use parking_lot::Mutex;
+
+use super::attribute::Attributes;
+use crate::abi::*;
+use crate::arg::Arg;
+use crate::error::{Result, ensure};
+use crate::table::{Kind, Ref, Table};
+
+pub static DATATYPES: Table<Object> = Table::new(Kind {
+    number: 3,
+    noun: "a datatype",
+    class: MPI_ERR_TYPE,
+    null: MPI_DATATYPE_NULL,
+});
+
+pub struct Object {
+    pub datatype: Datatype,
+    /// Missing for a named type.
+    pub recipe: Option<Arc<Recipe>>,
+    pub committed: AtomicBool,
+    pub name: Mutex<Vec<u8>>,
+    pub attributes: Attributes,
+}
+
+impl Object {
+    pub fn new(datatype: Datatype, recipe: Option<Arc<Recipe>>, committed: bool) -> Self {
+        let (name, attributes) = Default::default();
+        Self { datatype, recipe, committed: committed.into(), name, attributes }
+    }
+
+    /// Named types and Fortran 90's parameterised ones, which cannot be freed.
+    pub fn is_predefined(&self) -> bool {
+        let f90 = [MPI_COMBINER_F90_INTEGER, MPI_COMBINER_F90_REAL, MPI_COMBINER_F90_COMPLEX];
+        self.recipe.as_ref().is_none_or(|recipe| f90.contains(&recipe.combiner))
+    }
+}
+
+/// A constructor's arguments, as `MPI_Type_get_contents` returns them.
+pub struct Recipe {
+    pub combiner: c_int,
+    pub integers: Vec<i64>,
+    pub addresses: Vec<i64>,
+    pub large_counts: Vec<i64>,
+    pub datatypes: Vec<Ingredient>,
+}
+
+/// A datatype that another was made of. It does not depend on a handle that may be freed.
+pub enum Ingredient {
+    Predefined(MPI_Datatype),
+    Derived(Datatype, Arc<Recipe>),
+}
+
+impl Recipe {
+    pub fn new(combiner: c_int) -> Self {
+        let (integers, addresses, large_counts, datatypes) = Default::default();
+        Self { combiner, integers, addresses, large_counts, datatypes }
+    }
+}
+
+impl Drop for Recipe {
+    /// A chain of duplicates can be of any length, so this must not recurse.
+    fn drop(&mut self) {
+        while let Some(ingredient) = self.datatypes.pop() {
+            if let Ingredient::Derived(_, recipe) = ingredient
+                && let Some(mut recipe) = Arc::into_inner(recipe)
+            {
+                self.datatypes.append(&mut recipe.datatypes);
+            }
+        }
+    }
+}
+
+/// The named types in an open-addressed table, built at compile time from the ABI's handles.
+static NAMED: [Option<(MPI_Datatype, Basic)>; 256] = {
+    let (mut table, mut next) = ([None; 256], 0);
+    while next < PREDEFINED_DATATYPES.len() {
+        let (handle, name) = PREDEFINED_DATATYPES[next];
+        let mut slot = home(handle);
+        while table[slot as usize].is_some() {
+            slot = slot.wrapping_add(1);
+        }
+        table[slot as usize] = Some((handle, Basic::from_name(name).expect("a known type")));
+        next += 1;
+    }
+    table
+};
+
+const fn home(handle: MPI_Datatype) -> u8 {
+    (handle ^ (handle >> 24 & 0x80)) as u8
+}
+
+#[inline(always)]
+fn named(handle: MPI_Datatype) -> Option<Basic> {
+    let mut slot = home(handle);
+    loop {
+        match NAMED[slot as usize]? {
+            (found, basic) if found == handle => return Some(basic),
+            _ => slot = slot.wrapping_add(1),
+        }
+    }
+}
+
+pub fn handle_of(basic: Basic) -> MPI_Datatype {
+    NAMED.iter().flatten().find(|entry| entry.1 == basic).map_or(MPI_DATATYPE_NULL, |entry| entry.0)
+}
+
+/// Any datatype with its name and attributes.
+pub fn get(handle: Arg<MPI_Datatype>) -> Result<Arc<Object>> {
+    static OBJECTS: LazyLock<Vec<Arc<Object>>> = LazyLock::new(|| {
+        let object = |basic| Object::new(Datatype::basic(basic).clone(), None, true);
+        let with_name =
+            |&basic: &Basic| Object { name: Mutex::new(basic.name().into()), ..object(basic) };
+        Basic::ALL.iter().map(with_name).map(Arc::new).collect()
+    });
+    match named(handle.get()) {
+        Some(basic) => Ok(Arc::clone(&OBJECTS[basic as usize])),
+        None => Ok(Arc::clone(&*DATATYPES.get(handle)?)),
+    }
+}
+
+/// A type map, for the length of a call.
+pub enum Map {
+    Named(&'static Datatype),
+    Derived(Ref<Object>),
+}
+
+impl Deref for Map {
+    type Target = Datatype;
+
+    #[inline(always)]
+    fn deref(&self) -> &Datatype {
+        match self {
+            Self::Named(datatype) => datatype,
+            Self::Derived(object) => &object.datatype,
+        }
+    }
+}
+
+#[inline(always)]
+pub fn map(handle: Arg<MPI_Datatype>) -> Result<Map> {
+    match named(handle.get()) {
+        Some(basic) => Ok(Map::Named(Datatype::basic(basic))),
+        None => DATATYPES.get(handle).map(Map::Derived),
+    }
+}
+
+#[inline(always)]
+pub fn committed(handle: Arg<MPI_Datatype>) -> Result<Map> {
+    let (map, name) = (map(handle)?, handle.name());
+    if let Map::Derived(object) = &map {
+        ensure!(
+            object.committed.load(Ordering::Relaxed),
+            MPI_ERR_TYPE,
+            "{name} has not been committed"
+        );
+    }
+    Ok(map)
+}

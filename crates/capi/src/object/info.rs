@@ -1,0 +1,83 @@
+//! Info objects.
+
+use std::os::unix::ffi::OsStringExt;
+use std::sync::{Arc, LazyLock};
+
+use muster_bootstrap::InitialErrhandler;
+use parking_lot::Mutex;
+
+use crate::abi::*;
+use crate::arg::Arg;
+use crate::error::Result;
+use crate::runtime;
+use crate::table::{Kind, Ref, Table};
+
+/// Keys and values as the program gave them, in the order in which they were first set.
+#[derive(Clone, Default)]
+pub struct Info(pub Vec<(Vec<u8>, Vec<u8>)>);
+
+pub static INFOS: Table<Mutex<Info>> = Table::new(Kind {
+    number: 7,
+    noun: "an info object",
+    class: MPI_ERR_INFO,
+    null: MPI_INFO_NULL,
+});
+
+/// `MPI_INFO_ENV`, which `MPI_Init` completes.
+pub static ENV: LazyLock<Arc<Mutex<Info>>> = LazyLock::new(|| Arc::new(Info::environment().into()));
+
+impl Info {
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Option<&[u8]> {
+        self.0.iter().find(|entry| entry.0 == key.as_ref()).map(|entry| &entry.1[..])
+    }
+
+    pub fn set(&mut self, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) {
+        let (key, value) = (key.into(), value.into());
+        match self.0.iter_mut().find(|entry| entry.0 == key) {
+            Some(entry) => entry.1 = value,
+            None => self.0.push((key, value)),
+        }
+    }
+
+    /// How this process was started.
+    pub fn environment() -> Self {
+        let (mut info, system) = (Self::default(), rustix::system::uname());
+        let mut arguments = std::env::args_os().map(OsStringExt::into_vec);
+        info.set("command", arguments.next().unwrap_or_default());
+        info.set("argv", arguments.collect::<Vec<_>>().join(&b' '));
+        info.set("host", system.nodename().to_bytes());
+        info.set("arch", system.machine().to_bytes());
+        info.set("wdir", std::env::current_dir().unwrap_or_default().into_os_string().into_vec());
+        if let Some(runtime) = runtime::try_get() {
+            let level = match runtime.thread_level {
+                MPI_THREAD_SINGLE => "MPI_THREAD_SINGLE",
+                MPI_THREAD_FUNNELED => "MPI_THREAD_FUNNELED",
+                MPI_THREAD_SERIALIZED => "MPI_THREAD_SERIALIZED",
+                _ => "MPI_THREAD_MULTIPLE",
+            };
+            let handler = match runtime.membership.initial_errhandler {
+                InitialErrhandler::Fatal => "mpi_errors_are_fatal",
+                InitialErrhandler::Abort => "mpi_errors_abort",
+                InitialErrhandler::Return => "mpi_errors_return",
+            };
+            info.set("maxprocs", runtime.membership.size.to_string());
+            info.set("thread_level", level);
+            info.set("mpi_initial_errhandler", handler);
+        }
+        info.0.retain(|(_, value)| (1..=MPI_MAX_INFO_VAL as usize).contains(&value.len()));
+        info
+    }
+}
+
+pub fn get(handle: Arg<MPI_Info>) -> Result<Ref<Mutex<Info>>> {
+    if handle.get() == MPI_INFO_ENV { Ok(Ref::of(&ENV)) } else { INFOS.get(handle) }
+}
+
+/// A copy of an argument that may be `MPI_INFO_NULL`.
+pub fn hints(handle: Arg<MPI_Info>) -> Result<Info> {
+    if handle.get() == MPI_INFO_NULL {
+        Ok(Info::default())
+    } else {
+        Ok(get(handle)?.lock().clone())
+    }
+}

@@ -1,0 +1,145 @@
+//! The process's one engine, from `MPI_Init` to `MPI_Finalize`.
+
+use std::ffi::c_int;
+use std::io::Write;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, ThreadId};
+
+use muster_bootstrap::{InitialErrhandler, Membership, Settings};
+use muster_engine::{Config, Engine, Process};
+use muster_transport::shm::{self, Segment, SharedMemory};
+
+use crate::abi::*;
+use crate::code;
+use crate::error::{Error, Result, error};
+use crate::object::comm;
+
+/// From this size on, one copy by the kernel beats two through shared memory.
+const DIRECT_THRESHOLD: usize = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[repr(u8)]
+pub enum Phase {
+    Fresh,
+    Starting,
+    Running,
+    Finalized,
+}
+
+pub struct Runtime {
+    pub engine: Arc<Engine>,
+    pub membership: Membership,
+    pub thread_level: c_int,
+    pub main_thread: ThreadId,
+}
+
+static PHASE: AtomicU8 = AtomicU8::new(Phase::Fresh as u8);
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+
+pub fn has_reached(phase: Phase) -> bool {
+    PHASE.load(Ordering::Acquire) >= phase as u8
+}
+
+#[inline(always)]
+pub fn check_running() -> Result {
+    #[cold]
+    fn not_running() -> Error {
+        let when =
+            if has_reached(Phase::Finalized) { "after MPI_Finalize" } else { "before MPI_Init" };
+        error!(MPI_ERR_OTHER, "called {when}")
+    }
+    if PHASE.load(Ordering::Acquire) == Phase::Running as u8 { Ok(()) } else { Err(not_running()) }
+}
+
+/// For calls that need `MPI_Init`, which `entry` has checked.
+#[inline(always)]
+pub fn get() -> &'static Runtime {
+    RUNTIME.get().expect("MPI is initialized")
+}
+
+pub fn try_get() -> Option<&'static Runtime> {
+    RUNTIME.get()
+}
+
+#[inline(always)]
+pub fn engine() -> &'static Arc<Engine> {
+    &get().engine
+}
+
+pub fn start(thread_level: c_int) -> Result {
+    let (fresh, starting) = (Phase::Fresh as u8, Phase::Starting as u8);
+    if PHASE.compare_exchange(fresh, starting, Ordering::AcqRel, Ordering::Acquire).is_err() {
+        return Err(error!(MPI_ERR_OTHER, "MPI can be initialized only once"));
+    }
+    let runtime = connect(thread_level).map_err(|cause| error!(MPI_ERR_OTHER, "{cause}"))?;
+    let runtime = RUNTIME.get_or_init(|| runtime);
+    // The hook belongs to this library's own copy of the standard library.
+    std::panic::set_hook(Box::new(|panic| abort(MPI_ERR_INTERN, &format!("Muster {panic}"))));
+    comm::adopt_predefined(
+        &runtime.engine,
+        match runtime.membership.initial_errhandler {
+            InitialErrhandler::Fatal => MPI_ERRORS_ARE_FATAL,
+            InitialErrhandler::Abort => MPI_ERRORS_ABORT,
+            InitialErrhandler::Return => MPI_ERRORS_RETURN,
+        },
+    );
+    PHASE.store(Phase::Running as u8, Ordering::Release);
+    Ok(())
+}
+
+fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::error::Error>> {
+    let settings = Settings::from_env()?;
+    let mut membership = muster_bootstrap::join()?;
+    let (process, world_size) = (Process(membership.rank as u32), membership.size);
+    if let Some(launcher) = membership.launcher_pid.filter(|_| settings.single_copy) {
+        shm::admit_descendants_of(launcher);
+    }
+    let file = membership.segment.take().expect("a new member has the segment");
+    let segment = Segment::map(file, world_size).map_err(muster_bootstrap::JoinError::Segment)?;
+    // SAFETY: the launcher gives each rank to one process, and a process gets here once.
+    let transport = unsafe { SharedMemory::new(segment, process, settings.single_copy) }?;
+    let config = Config {
+        process,
+        world_size,
+        eager_limit: settings.eager_limit,
+        unexpected_limit: settings.unexpected_limit,
+        direct_threshold: DIRECT_THRESHOLD,
+        spin_time: settings.spin_time,
+        crowded: world_size > membership.usable_cpus,
+        algorithm: None,
+    };
+    let mut engine = Engine::new(Box::new(transport), config);
+    if thread_level != MPI_THREAD_MULTIPLE {
+        // SAFETY: that is what the program has promised by its thread level.
+        unsafe { engine.assume_serialized() };
+    }
+    Ok(Runtime {
+        engine: Arc::new(engine),
+        membership,
+        thread_level,
+        main_thread: thread::current().id(),
+    })
+}
+
+pub fn finish() {
+    get().membership.finalize();
+    PHASE.store(Phase::Finalized as u8, Ordering::Release);
+}
+
+/// Ends the job, or only this process if it has not joined one.
+pub fn abort(status: c_int, message: &str) -> ! {
+    if let Some(runtime) = RUNTIME.get() {
+        runtime.membership.abort(status, message);
+    }
+    _ = std::io::stderr().write_all(format!("muster: {message}\n").as_bytes());
+    std::process::exit(muster_bootstrap::abort_status(status).into())
+}
+
+/// Handles an error before `MPI_Init` or after `MPI_Finalize`, as the initial error handler does.
+pub fn fail_outside(code: c_int, message: &str) -> c_int {
+    match RUNTIME.get().map(|runtime| runtime.membership.initial_errhandler) {
+        Some(InitialErrhandler::Return) => code,
+        _ => abort(code::class(code), message),
+    }
+}
