@@ -4,4 +4,5 @@
 pub mod install;
 pub mod run;
 pub mod test;
+pub mod venv;
 pub mod workspace;
