@@ -86,20 +86,20 @@ impl Datatype {
     ) -> Result<Datatype, Error> {
         has_length("array_of_types", types, blocklengths.len())?;
         let joined = Datatype::join(&blocks(blocklengths, displacements, 1, |i| types[i])?)?;
-        let bounds = joined.bounds.padded().ok_or(Error::Overflow)?;
-        Datatype::derive(bounds, joined.program, joined.signature)
+        let bounds = joined.0.bounds.padded().ok_or(Error::Overflow)?;
+        Datatype::derive(bounds, joined.0.program.clone(), joined.0.signature.clone())
     }
 
     pub fn resized(old: &Datatype, lb: i64, extent: i64) -> Result<Datatype, Error> {
         let bounds =
-            old.bounds.resized(scaled(lb, 1)?, scaled(extent, 1)?).ok_or(Error::Overflow)?;
-        Datatype::derive(bounds, old.program.clone(), old.signature.clone())
+            old.0.bounds.resized(scaled(lb, 1)?, scaled(extent, 1)?).ok_or(Error::Overflow)?;
+        Datatype::derive(bounds, old.0.program.clone(), old.0.signature.clone())
     }
 
     fn repeated(&self, count: usize, stride: isize) -> Result<Datatype, Error> {
-        let bounds = self.bounds.repeated(count, stride).ok_or(Error::Overflow)?;
-        let program = self.program.clone().repeated(count, stride);
-        Datatype::derive(bounds, program, self.signature.clone())
+        let bounds = self.0.bounds.repeated(count, stride).ok_or(Error::Overflow)?;
+        let program = self.0.program.clone().repeated(count, stride);
+        Datatype::derive(bounds, program, self.0.signature.clone())
     }
 
     fn in_blocks(
@@ -128,8 +128,12 @@ impl Datatype {
         let offsets = displacements.iter().map(|&displacement| scaled(displacement, unit));
         let offsets = offsets.collect::<Result<Vec<_>, _>>()?;
         let (low, high) = (offsets.iter().min().unwrap_or(&0), offsets.iter().max().unwrap_or(&0));
-        let bounds = block.bounds.spread(offsets.len(), *low, *high).ok_or(Error::Overflow)?;
-        Datatype::derive(bounds, block.program.indexed(offsets), block.signature)
+        let bounds = block.0.bounds.spread(offsets.len(), *low, *high).ok_or(Error::Overflow)?;
+        Datatype::derive(
+            bounds,
+            block.0.program.clone().indexed(offsets),
+            block.0.signature.clone(),
+        )
     }
 
     /// The blocks in turn, with no padding.
@@ -137,12 +141,13 @@ impl Datatype {
         let mut bounds = Bounds::EMPTY;
         let mut sequence = Sequence::default();
         for &Block { count, at, datatype } in blocks {
-            bounds = (datatype.bounds.repeated(count, datatype.extent()))
+            bounds = (datatype.0.bounds.repeated(count, datatype.extent()))
                 .and_then(|block| bounds.joined(block.shifted(at)?))
                 .ok_or(Error::Overflow)?;
-            sequence.push(datatype.program.clone().repeated(count, datatype.extent()).shifted(at));
+            sequence
+                .push(datatype.0.program.clone().repeated(count, datatype.extent()).shifted(at));
         }
-        let parts = blocks.iter().map(|b| (b.count * b.datatype.size(), &b.datatype.signature));
+        let parts = blocks.iter().map(|b| (b.count * b.datatype.size(), &b.datatype.0.signature));
         Datatype::derive(bounds, sequence.finish(), Signature::concatenate(parts))
     }
 }

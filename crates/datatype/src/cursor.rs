@@ -84,7 +84,7 @@ impl Cursor {
         let (offset, len) = match datatype.contiguous(usize::MAX) {
             Some(offset) => (offset.wrapping_add_unsigned(self.position), max),
             None => {
-                let (offset, len) = locate(&datatype.program, self.position % datatype.size());
+                let (offset, len) = locate(&datatype.0.program, self.position % datatype.size());
                 (step(offset, datatype.extent(), self.position / datatype.size()), len.min(max))
             }
         };

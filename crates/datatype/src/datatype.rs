@@ -2,6 +2,7 @@
 
 use crate::bounds::Bounds;
 use crate::program::Program;
+use crate::shared::Shared;
 use crate::signature::Signature;
 use crate::walk::{self, Joiner, Visitor};
 use crate::{Basic, Error};
@@ -11,24 +12,27 @@ use std::ops::Range;
 /// dropping need. Levels that add neither, such as a duplicate or a resize, do not count.
 pub const MAX_DEPTH: usize = 256;
 
-/// An immutable type map. A clone shares all that is on the heap; predefined types have nothing
-/// there.
+/// An immutable type map, one pointer wide. Clones share it, and those of a predefined type are
+/// not even counted.
+#[derive(Debug)]
+pub struct Datatype(pub(crate) Shared);
+
 #[derive(Clone, Debug)]
-pub struct Datatype {
-    pub(crate) bounds: Bounds,
+pub(crate) struct Description {
+    pub bounds: Bounds,
     /// The largest count whose data is one run.
-    contiguous_up_to: usize,
-    predefined: Option<Basic>,
-    pub(crate) program: Program,
-    pub(crate) signature: Signature,
+    pub contiguous_up_to: usize,
+    pub predefined: Option<Basic>,
+    pub program: Program,
+    pub signature: Signature,
 }
 
 static PREDEFINED: [Datatype; Basic::ALL.len()] = {
-    let mut table = [const { Datatype::predefine(Basic::Byte) }; Basic::ALL.len()];
+    let mut table = [const { Datatype(Shared::predefined(Basic::Byte)) }; Basic::ALL.len()];
     let mut i = 0;
     while i < table.len() {
         // Destructors cannot run at compile time, and these own nothing.
-        std::mem::forget(std::mem::replace(&mut table[i], Datatype::predefine(Basic::ALL[i])));
+        std::mem::forget(std::mem::replace(&mut table[i].0, Shared::predefined(Basic::ALL[i])));
         i += 1;
     }
     table
@@ -42,11 +46,11 @@ const fn contiguous_up_to(bounds: &Bounds, program: &Program) -> usize {
     }
 }
 
-impl Datatype {
-    const fn predefine(basic: Basic) -> Datatype {
+impl Description {
+    pub const fn basic(basic: Basic) -> Description {
         let bounds = Bounds::basic(basic);
         let program = Program::basic(basic);
-        Datatype {
+        Description {
             bounds,
             contiguous_up_to: contiguous_up_to(&bounds, &program),
             predefined: Some(basic),
@@ -54,7 +58,16 @@ impl Datatype {
             signature: Signature::Uniform(if bounds.size == 0 { Basic::Byte } else { basic }),
         }
     }
+}
 
+impl Clone for Datatype {
+    #[inline]
+    fn clone(&self) -> Datatype {
+        Datatype(self.0.clone())
+    }
+}
+
+impl Datatype {
     pub(crate) fn derive(
         bounds: Bounds,
         program: Program,
@@ -64,7 +77,9 @@ impl Datatype {
             return Err(Error::TooDeep);
         }
         let contiguous_up_to = contiguous_up_to(&bounds, &program);
-        Ok(Datatype { bounds, contiguous_up_to, predefined: None, program, signature })
+        let description =
+            Description { bounds, contiguous_up_to, predefined: None, program, signature };
+        Ok(Datatype(Shared::derived(description)))
     }
 
     #[inline]
@@ -74,19 +89,19 @@ impl Datatype {
 
     /// `MPI_Type_dup`: the same type map, but no longer predefined.
     pub fn dup(&self) -> Datatype {
-        Datatype { predefined: None, ..self.clone() }
+        Datatype(Shared::derived(Description::clone(&self.0)))
     }
 
     /// Which predefined type this is, if it is one.
     #[inline]
     pub fn predefined(&self) -> Option<Basic> {
-        self.predefined
+        self.0.predefined
     }
 
     /// The one predefined type that all of its data is made of, if it has data and there is one.
     #[inline]
     pub fn uniform(&self) -> Option<Basic> {
-        match self.signature {
+        match self.0.signature {
             Signature::Uniform(basic) if self.size() > 0 => Some(basic),
             _ => None,
         }
@@ -94,44 +109,44 @@ impl Datatype {
 
     #[inline]
     pub fn size(&self) -> usize {
-        self.bounds.size
+        self.0.bounds.size
     }
 
     #[inline]
     pub fn lb(&self) -> isize {
-        self.bounds.lb
+        self.0.bounds.lb
     }
 
     #[inline]
     pub fn ub(&self) -> isize {
-        self.bounds.lb + self.bounds.extent
+        self.0.bounds.lb + self.0.bounds.extent
     }
 
     #[inline]
     pub fn extent(&self) -> isize {
-        self.bounds.extent
+        self.0.bounds.extent
     }
 
     #[inline]
     pub fn true_lb(&self) -> isize {
-        self.bounds.true_lb
+        self.0.bounds.true_lb
     }
 
     #[inline]
     pub fn true_extent(&self) -> isize {
-        self.bounds.true_extent
+        self.0.bounds.true_extent
     }
 
     /// The offset from the buffer's base, if `count` items are one gapless run in order.
     #[inline]
     pub fn contiguous(&self, count: usize) -> Option<isize> {
-        (count <= self.contiguous_up_to).then_some(self.bounds.true_lb)
+        (count <= self.0.contiguous_up_to).then_some(self.0.bounds.true_lb)
     }
 
     /// The offsets from the buffer's base that the data of `count` items lies within. `None` if
     /// they or the packed size overflow.
     pub fn span(&self, count: usize) -> Option<Range<isize>> {
-        let all = self.bounds.repeated(count, self.extent())?;
+        let all = self.0.bounds.repeated(count, self.extent())?;
         Some(all.true_lb..all.true_lb + all.true_extent)
     }
 
@@ -141,7 +156,7 @@ impl Datatype {
         if self.size() == 0 {
             return (bytes == 0).then_some(0);
         }
-        self.signature.convert(bytes, |period| period.bytes, |period| period.elements)
+        self.0.signature.convert(bytes, |period| period.bytes, |period| period.elements)
     }
 
     /// `MPI_Status_set_elements`: the packed bytes of the first `elements` elements. `None` if
@@ -150,7 +165,7 @@ impl Datatype {
         if self.size() == 0 {
             return (elements == 0).then_some(0);
         }
-        self.signature.convert(elements, |period| period.elements, |period| period.bytes)
+        self.0.signature.convert(elements, |period| period.elements, |period| period.bytes)
     }
 
     /// Visits the packed bytes `skip..skip + len` of an array of this type.
@@ -159,10 +174,10 @@ impl Datatype {
         if len == 0 {
             return;
         }
-        if self.contiguous_up_to == usize::MAX {
+        if self.0.contiguous_up_to == usize::MAX {
             visitor.run(self.true_lb().wrapping_add_unsigned(skip), len);
         } else {
-            walk::strided(&self.program, 0, self.extent(), skip, len, visitor);
+            walk::strided(&self.0.program, 0, self.extent(), skip, len, visitor);
         }
     }
 

@@ -88,7 +88,7 @@ mod x87 {
 impl Datatype {
     /// The bytes of one item in external32; never more than [`size`](Self::size).
     pub fn external32_size(&self) -> usize {
-        let period = self.signature.period();
+        let period = self.0.signature.period();
         self.size() / period.bytes * period.external32
     }
 
@@ -96,8 +96,8 @@ impl Datatype {
     /// codec, the packed offset and length, and the offset and length in external32.
     fn batches(&self, count: usize, mut each: impl FnMut(Codec, usize, usize, usize, usize)) {
         let (mut native, mut external) = (0, 0);
-        let periods = self.size() / self.signature.period().bytes * count;
-        self.signature.for_each(periods, &mut |basic, elements| {
+        let periods = self.size() / self.0.signature.period().bytes * count;
+        self.0.signature.for_each(periods, &mut |basic, elements| {
             let (codec, numbers) = Codec::of(basic);
             let (size, mut left) = (codec.scalar.size(), elements * numbers);
             while left > 0 {

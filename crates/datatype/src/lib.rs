@@ -14,6 +14,7 @@ mod error;
 mod external32;
 mod program;
 mod reduce;
+mod shared;
 mod signature;
 mod transfer;
 mod walk;
