@@ -1,6 +1,7 @@
 //! Packing and unpacking in pieces.
 
 use crate::Datatype;
+use crate::address::displaced;
 use crate::transfer::Transfer;
 use crate::walk::{locate, step};
 use std::mem::MaybeUninit;
@@ -134,8 +135,8 @@ pub unsafe fn copy(
     if len == 0 {
         return 0;
     }
-    let src_run = src_type.contiguous(src_count).map(|at| src_base.wrapping_offset(at));
-    let dst_run = dst_type.contiguous(dst_count).map(|at| dst_base.wrapping_offset(at));
+    let src_run = src_type.contiguous(src_count).map(|at| displaced(src_base, at));
+    let dst_run = dst_type.contiguous(dst_count).map(|at| displaced(dst_base, at));
     // SAFETY: the caller's contract; both sides hold `len` bytes.
     unsafe {
         match (src_run, dst_run) {

@@ -4,6 +4,7 @@
 //! bounds, a loop program that says where its bytes lie, and a signature that says what they are.
 //! Names, attributes, envelopes and the committed flag belong to the language bindings.
 
+mod address;
 mod array;
 mod basic;
 mod bounds;

@@ -1,5 +1,6 @@
 //! The copy loops between a user's buffer and packed bytes.
 
+use crate::address::displaced;
 use crate::program::Piece;
 use crate::walk::{Visitor, step};
 use std::ptr::copy_nonoverlapping;
@@ -86,7 +87,7 @@ unsafe fn column<const PACK: bool>(
         let mut next = || {
             // SAFETY: this runs `count` times, once for each block that the caller vouches for.
             unsafe { copy(user, packed, len) };
-            user = user.wrapping_offset(stride);
+            user = displaced(user, stride);
             packed = packed.wrapping_add(pitch);
         };
         for _ in 0..count / 4 {
@@ -104,22 +105,22 @@ unsafe fn column<const PACK: bool>(
 impl<const PACK: bool> Visitor for Transfer<PACK> {
     #[inline]
     fn run(&mut self, at: isize, len: usize) {
-        let (user, packed) = (self.base.wrapping_offset(at), self.advance(len));
+        let (user, packed) = (displaced(self.base, at), self.advance(len));
         // SAFETY: the contract of `new`.
         by_length!(len, |copy| unsafe { copy(user, packed, len) })
     }
 
     fn strided(&mut self, at: isize, stride: isize, count: usize, len: usize) {
-        let (user, packed) = (self.base.wrapping_offset(at), self.advance(count * len));
+        let (user, packed) = (displaced(self.base, at), self.advance(count * len));
         // SAFETY: the contract of `new`.
         unsafe { column::<PACK>(user, stride, packed, len, count, len) }
     }
 
     fn indexed(&mut self, at: isize, offsets: &[isize], len: usize) {
-        let (user, packed) = (self.base.wrapping_offset(at), self.advance(offsets.len() * len));
+        let (user, packed) = (displaced(self.base, at), self.advance(offsets.len() * len));
         by_length!(len, |copy| for (i, &offset) in offsets.iter().enumerate() {
             // SAFETY: the contract of `new`.
-            unsafe { copy(user.wrapping_offset(offset), packed.add(i * len), len) }
+            unsafe { copy(displaced(user, offset), packed.add(i * len), len) }
         })
     }
 
@@ -138,7 +139,7 @@ impl<const PACK: bool> Visitor for Transfer<PACK> {
             }
             let packed = self.advance(count * size);
             for piece in pieces {
-                let user = self.base.wrapping_offset(at.wrapping_add(piece.offset));
+                let user = displaced(self.base, at.wrapping_add(piece.offset));
                 // SAFETY: the contract of `new`.
                 unsafe {
                     column::<PACK>(user, stride, packed.add(piece.start), size, count, piece.len);

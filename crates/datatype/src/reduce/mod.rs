@@ -10,6 +10,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+use crate::address::displaced;
 use crate::{Basic, Datatype, Error};
 use loops::{Isa, Loop};
 
@@ -131,9 +132,8 @@ unsafe fn combine_derived(
     count: usize,
 ) {
     let combine_at = |at, count| {
-        let out = out.wrapping_offset(at);
         // SAFETY: the contract of `apply`; `count` elements of the type map start at `at`.
-        unsafe { combine(left.wrapping_offset(at), right.wrapping_offset(at), out, count) }
+        unsafe { combine(displaced(left, at), displaced(right, at), displaced(out, at), count) }
     };
     let element = Datatype::basic(basic);
     let (size, bytes) = (element.size(), datatype.size() * count);
