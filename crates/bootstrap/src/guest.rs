@@ -1,7 +1,7 @@
 //! The few things that we do to the process that hosts us.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{FILE, c_int};
 use rustix::fs::FileType;
@@ -17,6 +17,17 @@ unsafe extern "C" {
 
 /// From `<fcntl.h>`; the `libc` crate lacks it.
 const F_SETSIG: c_int = 10;
+
+/// A new descriptor takes the number of a closed standard stream, and with it all that the program
+/// then prints. This moves it out of the way.
+pub fn above_stdio(descriptor: OwnedFd) -> io::Result<OwnedFd> {
+    match descriptor.as_raw_fd() {
+        ..=libc::STDERR_FILENO => {
+            Ok(rustix::io::fcntl_dupfd_cloexec(descriptor, libc::STDERR_FILENO + 1)?)
+        }
+        _ => Ok(descriptor),
+    }
+}
 
 /// Has the kernel kill this process when the write end of `pipe` closes. Unlike a parent-death
 /// signal, that reaches through any number of wrappers, and it needs no thread and no handler.

@@ -139,6 +139,7 @@ fn hold_lifeline(lifeline: &OwnedFd) -> io::Result<()> {
 
 fn singleton() -> Result<Membership, JoinError> {
     let usable_cpus = crate::usable_cpus();
+    let segment = muster_transport::shm::create_segment(1).and_then(guest::above_stdio);
     Ok(Membership {
         rank: 0,
         size: 1,
@@ -147,7 +148,7 @@ fn singleton() -> Result<Membership, JoinError> {
         usable_cpus,
         launcher_pid: None,
         initial_errhandler: InitialErrhandler::Fatal,
-        segment: Some(muster_transport::shm::create_segment(1).map_err(JoinError::Segment)?),
+        segment: Some(segment.map_err(JoinError::Segment)?),
         daemon: None,
     })
 }

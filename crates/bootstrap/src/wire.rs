@@ -17,6 +17,7 @@ use rustix::net::{
 };
 
 use crate::InitialErrhandler;
+use crate::guest::above_stdio;
 
 /// Raised with any change to these messages or to the layout of the shared segment.
 pub const VERSION: u32 = 1;
@@ -158,7 +159,7 @@ impl Message for Reply {
 }
 
 fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
-    Ok(net::socket_with(
+    above_stdio(net::socket_with(
         AddressFamily::UNIX,
         SocketType::SEQPACKET,
         flags | SocketFlags::CLOEXEC,
@@ -223,9 +224,10 @@ impl Channel {
         let mut descriptors = Vec::new();
         for item in control.drain() {
             if let RecvAncillaryMessage::ScmRights(passed) = item {
-                descriptors.extend(passed);
+                descriptors.extend(passed.map(above_stdio));
             }
         }
+        let descriptors = descriptors.into_iter().collect::<io::Result<_>>()?;
         if received.bytes == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
