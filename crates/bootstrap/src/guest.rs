@@ -2,21 +2,22 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use libc::{FILE, c_int};
 use rustix::fs::FileType;
 
 unsafe extern "C" {
-    static mut stdin: *mut FILE;
     static mut stdout: *mut FILE;
     static mut stderr: *mut FILE;
     fn __fbufsize(stream: *mut FILE) -> usize;
-    fn ftrylockfile(stream: *mut FILE) -> c_int;
-    fn funlockfile(stream: *mut FILE);
 }
 
 /// From `<fcntl.h>`; the `libc` crate lacks it.
 const F_SETSIG: c_int = 10;
+/// How long an abort waits for streams other than standard output and error.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A new descriptor takes the number of a closed standard stream, and with it all that the program
 /// then prints. This moves it out of the way.
@@ -61,22 +62,67 @@ pub fn line_buffer_stdout() {
     }
 }
 
+/// Flushes C's streams before an abort.
 pub fn flush_stdio() {
-    // SAFETY: these are libc's own streams, and null asks for all of them.
+    // SAFETY: these are libc's own streams.
     unsafe {
-        // Flushing all streams locks each in turn, and a thread that waits for input holds stdin.
-        if ftrylockfile(stdin) == 0 {
-            funlockfile(stdin);
-            libc::fflush(std::ptr::null_mut());
-        } else {
-            libc::fflush(stdout);
-            libc::fflush(stderr);
-        }
+        libc::fflush(stdout);
+        libc::fflush(stderr);
     }
+    // Flushing the rest locks each in turn, and a thread that waits for input holds its stream.
+    let (flushing, flushed) = mpsc::channel::<()>();
+    let _ = std::thread::Builder::new().spawn(move || {
+        // SAFETY: null asks for all streams.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        drop(flushing);
+    });
+    let _ = flushed.recv_timeout(FLUSH_PATIENCE);
 }
 
 /// Exits without running `atexit` handlers, which may call MPI.
 pub fn exit_now(status: u8) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status.into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::{Read, Write};
+    use std::os::fd::IntoRawFd;
+
+    #[test]
+    fn a_stream_that_another_thread_reads_does_not_hold_up_the_flush() {
+        let ((input, mut feed), (mut written, output)) = (io::pipe().unwrap(), io::pipe().unwrap());
+        unsafe extern "C" {
+            fn flockfile(stream: *mut FILE);
+            fn funlockfile(stream: *mut FILE);
+        }
+        let (locked, is_locked) = mpsc::channel();
+        // SAFETY: the stream owns its descriptor, and only this thread uses it.
+        let reader = std::thread::spawn(move || unsafe {
+            let input = libc::fdopen(input.into_raw_fd(), c"r".as_ptr());
+            flockfile(input);
+            locked.send(()).unwrap();
+            libc::fgetc(input);
+            funlockfile(input);
+        });
+        is_locked.recv().unwrap();
+        // SAFETY: the stream owns its descriptor.
+        unsafe { libc::fputs(c"last".as_ptr(), libc::fdopen(output.into_raw_fd(), c"w".as_ptr())) };
+
+        let (returned, has_returned) = mpsc::channel();
+        std::thread::spawn(move || {
+            flush_stdio();
+            returned.send(())
+        });
+        let outcome = has_returned.recv_timeout(30 * FLUSH_PATIENCE);
+        let pending = rustix::io::ioctl_fionread(&written).unwrap();
+        feed.write_all(b"x").unwrap();
+        reader.join().unwrap();
+        assert_eq!((outcome, pending), (Ok(()), 4));
+        let mut text = [0; 4];
+        written.read_exact(&mut text).unwrap();
+        assert_eq!(&text, b"last");
+    }
 }

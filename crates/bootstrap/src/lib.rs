@@ -1,8 +1,8 @@
 //! How a process finds its job: through our `mpiexec`, or alone.
 //!
 //! This crate is linked into users' programs, where it is a guest: it installs no signal handler,
-//! starts no thread, leaves the environment alone and opens descriptors close-on-exec. It may touch
-//! the environment (to read), one Unix socket to the node daemon, and C's standard streams.
+//! starts a thread only to abort, leaves the environment alone and opens descriptors close-on-exec.
+//! It may touch the environment (to read), one Unix socket to the node daemon, and C's streams.
 
 mod foreign;
 mod guest;
