@@ -113,9 +113,25 @@ impl Buffer {
     }
 
     /// Copies all the data to `out`, which has its size.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, out: &mut [u8]) {
-        Region::new(self).read(0, out);
+        assert!(out.len() == self.size());
+        match self.start() {
+            // SAFETY: the buffer was vouched for, and is as long as `out`.
+            Some(start) => unsafe { copy(start, out.as_mut_ptr(), out.len()) },
+            None => Region::with_cursor(self).read(0, out),
+        }
+    }
+
+    /// Stores `input`, which fits, at the start.
+    #[inline(always)]
+    pub(crate) fn write(&self, input: &[u8]) {
+        assert!(input.len() <= self.size());
+        match self.start() {
+            // SAFETY: the buffer was vouched for, and is at least as long as `input`.
+            Some(start) => unsafe { copy(input.as_ptr(), start, input.len()) },
+            None => Region::with_cursor(self).write(0, input),
+        }
     }
 
     /// Sets each item to that of `left` combined with that of `right`. Either may be `self`.
@@ -123,6 +139,23 @@ impl Buffer {
         assert!(left.size() == self.size() && right.size() == self.size());
         // SAFETY: all three were vouched for, and a reduction's buffers share one datatype.
         unsafe { kernel.apply(&self.datatype, left.base, right.base, self.base, self.count) }
+    }
+}
+
+/// `copy_nonoverlapping`, with no call for the commonest sizes.
+///
+/// # Safety
+/// As for that function.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        match len {
+            8 => from.copy_to_nonoverlapping(to, 8),
+            4 => from.copy_to_nonoverlapping(to, 4),
+            0 => {}
+            _ => from.copy_to_nonoverlapping(to, len),
+        }
     }
 }
 
@@ -201,7 +234,7 @@ impl Scratch {
     /// A copy of `words`, as `MPI_UINT64_T`s.
     pub fn words(&mut self, words: &[u64]) -> Result<Buffer> {
         let bytes = self.bytes(size_of_val(words))?;
-        Region::new(&bytes).write(0, zerocopy::IntoBytes::as_bytes(words));
+        bytes.write(zerocopy::IntoBytes::as_bytes(words));
         let datatype = Datatype::basic(Basic::Uint64).clone();
         Ok(Buffer { base: bytes.base, count: words.len(), datatype })
     }
@@ -226,16 +259,18 @@ impl Default for Region {
 }
 
 impl Region {
-    #[inline]
+    #[inline(always)]
     pub fn new(buffer: &Buffer) -> Self {
-        let len = buffer.size();
         match buffer.start() {
-            Some(start) => Self { start, len, cursor: None },
-            None => {
-                let cursor = Box::new((Cursor::new(&buffer.datatype, buffer.count), 0));
-                Self { start: buffer.base, len, cursor: Some(cursor) }
-            }
+            Some(start) => Self { start, len: buffer.size(), cursor: None },
+            None => Self::with_cursor(buffer),
         }
+    }
+
+    #[inline(never)]
+    fn with_cursor(buffer: &Buffer) -> Self {
+        let cursor = Box::new((Cursor::new(&buffer.datatype, buffer.count), 0));
+        Self { start: buffer.base, len: buffer.size(), cursor: Some(cursor) }
     }
 
     #[inline]
@@ -268,7 +303,7 @@ impl Region {
         unsafe {
             match self.cursor(offset, len) {
                 Some(cursor) => cursor.pack(start, out.as_mut_ptr(), len),
-                None => out.as_mut_ptr().copy_from_nonoverlapping(start.wrapping_add(offset), len),
+                None => copy(start.wrapping_add(offset), out.as_mut_ptr(), len),
             }
         }
     }
@@ -284,7 +319,7 @@ impl Region {
         unsafe {
             match self.cursor(offset, len) {
                 Some(cursor) => cursor.unpack(start, input.as_ptr(), len),
-                None => start.add(offset).copy_from_nonoverlapping(input.as_ptr(), len),
+                None => copy(input.as_ptr(), start.add(offset), len),
             }
         }
     }

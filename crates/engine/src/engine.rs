@@ -12,7 +12,7 @@ use crate::lock::Lock;
 use crate::p2p::Key;
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Comm, Outcome, RequestId, Result, Status};
+use crate::{Buffer, Comm, Outcome, RequestId, Result, Status};
 
 /// Steps between chances for other threads and for tasks.
 pub(crate) const BATCH: usize = 256;
@@ -46,8 +46,9 @@ pub struct Engine {
 }
 
 /// What one round of progress came to.
-enum Round<R> {
-    Ready(R),
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    Ready,
     Moved,
     Idle,
 }
@@ -85,26 +86,32 @@ impl Engine {
     /// Runs `work`, which calls no code of the user's, on the state.
     #[inline(always)]
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
-        let (result, stirred) = self.state.with(|state| {
-            let events = state.requests.events;
-            (work(state), state.requests.events != events)
-        });
-        if self.state.is_shared() && stirred {
+        let mut stirred = false;
+        let result = self.state.with(
+            #[inline(always)]
+            |state| {
+                let events = state.requests.events;
+                let result = work(state);
+                stirred = self.state.is_shared() && state.requests.events != events;
+                result
+            },
+        );
+        if stirred {
             // This thread may have finished what another one sleeps on.
             self.patience.bell.ring();
         }
         result
     }
 
-    /// Makes progress until `ready` gives a value, and no further: a message left in the transport
-    /// can still go straight to a receive that is about to be posted.
+    /// Makes progress until `ready` holds, and no further: a message left in the transport can
+    /// still go straight to a receive that is about to be posted.
     #[inline(always)]
-    fn round<R>(&self, ready: &mut impl FnMut(&mut State) -> Option<R>) -> Round<R> {
+    fn round(&self, mut ready: impl FnMut(&mut State) -> bool) -> Round {
         let (round, has_tasks) = self.with(|state| {
             let mut steps = 0;
             let round = loop {
-                if let Some(value) = ready(state) {
-                    break Round::Ready(value);
+                if ready(state) {
+                    break Round::Ready;
                 }
                 if steps == BATCH || !state.step() {
                     break if steps == 0 { Round::Idle } else { Round::Moved };
@@ -117,15 +124,15 @@ impl Engine {
             return round;
         }
         self.run_tasks();
-        if matches!(round, Round::Idle) { Round::Moved } else { round }
+        if round == Round::Idle { Round::Moved } else { round }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait_state<R>(&self, mut ready: impl FnMut(&mut State) -> Option<R>) -> R {
-        let mut idle = Idle::FRESH;
+        let (mut idle, mut found) = (Idle::FRESH, None);
         loop {
-            match self.round(&mut ready) {
-                Round::Ready(value) => return value,
+            match self.round(|state| ready(state).map(|value| found = Some(value)).is_some()) {
+                Round::Ready => return found.expect("the round was ready"),
                 Round::Moved => idle = Idle::FRESH,
                 Round::Idle => idle.pause(&self.patience),
             }
@@ -137,19 +144,25 @@ impl Engine {
         &self,
         mut ready: impl FnMut(&mut State) -> Option<R>,
     ) -> Option<R> {
-        match self.round(&mut ready) {
-            Round::Ready(value) => Some(value),
-            Round::Moved => self.with(ready),
-            Round::Idle => {
-                self.patience.after_empty_test();
-                None
-            }
+        let mut found = None;
+        match self.round(|state| ready(state).map(|value| found = Some(value)).is_some()) {
+            Round::Ready => {}
+            Round::Moved => found = self.with(ready),
+            Round::Idle => self.patience.after_empty_test(),
         }
+        found
+    }
+
+    /// Tries [`State::receive_next`] for as long as this thread would spin anyway.
+    #[inline(always)]
+    pub(crate) fn receive_next(&self, pattern: Key, buffer: &Buffer) -> Option<Status> {
+        let polls = self.patience.polls_in_one_go(self.state.is_shared());
+        self.with(|state| state.receive_next(pattern, buffer, polls))
     }
 
     /// Does what can be done now. False if there was nothing.
     pub fn progress(&self) -> bool {
-        !matches!(self.round(&mut |_| None::<()>), Round::Idle)
+        self.round(|_| false) != Round::Idle
     }
 
     /// Blocks until `ready` gives a value. It is asked again after any request has ended.
@@ -179,12 +192,13 @@ impl Engine {
     }
 
     /// Blocks until the request ends, and removes it.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, id: RequestId) -> Result<Outcome> {
         if id == RequestId::SENT {
             return Ok(Outcome::success(Status::EMPTY));
         }
-        self.wait_state(|state| state.requests.find(id).map(|index| state.take(index)).transpose())
+        let ended = self.with(|state| state.take_id(id))?;
+        ended.map_or_else(|| self.wait_state(|state| state.take_id(id).transpose()), Ok)
     }
 
     /// Makes some progress, and removes the request if it has ended.
@@ -193,8 +207,7 @@ impl Engine {
         if id == RequestId::SENT {
             return Ok(Some(Outcome::success(Status::EMPTY)));
         }
-        self.test_state(|state| state.requests.find(id).map(|index| state.take(index)).transpose())
-            .transpose()
+        self.test_state(|state| state.take_id(id).transpose()).transpose()
     }
 
     /// How the request ended, if it has. It stays, and no progress is made.
@@ -246,7 +259,7 @@ impl Engine {
     }
 
     /// Gives an id to the request that `post` makes. `None` is a send that has gone already.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(&self, post: impl FnOnce(&mut State) -> Option<u32>) -> Result<RequestId> {
         self.with(|state| {
             state.requests.check_room()?;

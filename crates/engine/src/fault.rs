@@ -31,7 +31,7 @@ impl State {
         }
         let dead = match key.peer() {
             // Survivors talk on. A collective or a wildcard may depend on any member.
-            Some(peer) if !key.class.is_collective() => self.peers.is_dead(peer).then_some(peer),
+            Some(peer) if !key.class().is_collective() => self.peers.is_dead(peer).then_some(peer),
             _ => entry.dead_member,
         };
         dead.map(Error::ProcFailed)

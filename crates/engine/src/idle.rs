@@ -1,7 +1,7 @@
 //! What a thread does while it waits: spin briefly, then yield, then sleep.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use muster_transport::Doorbell;
@@ -14,10 +14,17 @@ const SPINS: u32 = 1024;
 const TESTS: u32 = 256;
 /// A yield that takes this long has let another thread run on this CPU.
 const SWITCH: Duration = Duration::from_nanos(1500);
+/// A yield that takes this long has lost a whole time slice to a thread that does not yield back.
+const SLICE: Duration = Duration::from_micros(500);
+/// For this many times as long as that slice, waits sleep and do not yield: the scheduler runs a
+/// thread that it has woken ahead of a busy one.
+const SHUN_YIELDING: u32 = 16;
 /// The longest that a rank stays awake when ranks outnumber CPUs. Under a cgroup quota, yielding
 /// uses up time that the others need.
 const CROWDED_AWAKE: Duration = Duration::from_micros(200);
-/// The first nap bounds the delay of a frame that did not ring: see [`Doorbell`].
+/// Polls between arming the bell and sleeping, in which a frame that did not ring becomes visible.
+/// The first nap bounds the delay of one that takes longer: see [`Doorbell`].
+const ARMED_SPINS: u32 = 16;
 const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(500);
 
@@ -28,6 +35,9 @@ pub(crate) struct Patience {
     crowded: bool,
     /// The last yield ran someone else, as when a wrapper has pinned all ranks to one CPU.
     contended: AtomicBool,
+    /// The nanoseconds after `epoch` until which waits do not yield.
+    shun_until: AtomicU64,
+    epoch: Instant,
     empty_tests: AtomicU32,
 }
 
@@ -35,21 +45,29 @@ impl Patience {
     pub fn new(bell: Arc<dyn Doorbell>, config: &Config) -> Self {
         let Config { crowded, spin_time, .. } = *config;
         let awake = if crowded { spin_time.min(CROWDED_AWAKE) } else { spin_time };
-        Self { bell, awake, crowded, contended: false.into(), empty_tests: 0.into() }
+        let (contended, shun_until, empty_tests) = Default::default();
+        Self { bell, awake, crowded, contended, shun_until, epoch: Instant::now(), empty_tests }
     }
 
     fn may_spin(&self) -> bool {
         !self.crowded && !self.contended.load(Relaxed)
     }
 
-    /// Returns the time at which it began.
-    fn yield_now(&self) -> Instant {
-        let start = Instant::now();
+    /// How often a receive may poll without letting go of the engine.
+    #[inline]
+    pub fn polls_in_one_go(&self, shared: bool) -> u32 {
+        if !shared && self.may_spin() { SPINS / 4 } else { 1 }
+    }
+
+    /// Yields, at the time `now`, and learns from how long that takes.
+    fn yield_at(&self, now: Duration) {
         std::thread::yield_now();
-        if !self.crowded {
-            self.contended.store(start.elapsed() > SWITCH, Relaxed);
+        let away = self.epoch.elapsed() - now;
+        self.contended.store((SWITCH..SLICE).contains(&away), Relaxed);
+        if away >= SLICE {
+            let shun = (away * SHUN_YIELDING).min(LONGEST_NAP);
+            self.shun_until.store((now + away + shun).as_nanos() as u64, Relaxed);
         }
-        start
     }
 
     /// Notes a test or a probe that found nothing to do.
@@ -57,7 +75,7 @@ impl Patience {
         let tests = self.empty_tests.load(Relaxed).wrapping_add(1);
         self.empty_tests.store(tests, Relaxed);
         if !self.may_spin() || tests.is_multiple_of(TESTS) {
-            self.yield_now();
+            self.yield_at(self.epoch.elapsed());
         }
     }
 }
@@ -66,8 +84,8 @@ impl Patience {
 #[derive(Clone, Copy)]
 pub(crate) enum Idle {
     Spinning(u32),
-    Yielding { since: Instant },
-    Armed { ticket: u32, nap: Duration },
+    Yielding { since: Duration },
+    Armed { ticket: u32, spins: u32, nap: Duration },
 }
 
 impl Idle {
@@ -88,21 +106,25 @@ impl Idle {
 
     #[cold]
     fn give_way(&mut self, patience: &Patience) {
-        let arm = || Self::Armed { ticket: patience.bell.arm(), nap: FIRST_NAP };
-        match *self {
-            Self::Spinning(_) => *self = Self::Yielding { since: patience.yield_now() },
-            Self::Yielding { since } => {
-                if patience.yield_now() - since >= patience.awake {
-                    *self = arm();
-                }
+        let arm = || Self::Armed { ticket: patience.bell.arm(), spins: 0, nap: FIRST_NAP };
+        match self {
+            Self::Armed { spins: spins @ ..ARMED_SPINS, .. } => {
+                *spins += 1;
+                std::hint::spin_loop();
             }
-            Self::Armed { ticket, nap } => {
-                // A ring that brings this thread no work sends it straight back to sleep.
-                *self = if patience.bell.sleep(ticket, nap) {
-                    arm()
+            // A ring that brings this thread no work sends it straight back to sleep.
+            Self::Armed { ticket, nap, .. } if patience.bell.sleep(*ticket, *nap) => *self = arm(),
+            Self::Armed { nap, .. } => *nap = (*nap * 8).min(LONGEST_NAP),
+            Self::Spinning(_) | Self::Yielding { .. } => {
+                let now = patience.epoch.elapsed();
+                let since = if let Self::Yielding { since } = *self { since } else { now };
+                let shunned = (now.as_nanos() as u64) < patience.shun_until.load(Relaxed);
+                if shunned || now - since >= patience.awake {
+                    *self = arm();
                 } else {
-                    Self::Armed { ticket, nap: (nap * 8).min(LONGEST_NAP) }
-                };
+                    patience.yield_at(now);
+                    *self = Self::Yielding { since };
+                }
             }
         }
     }

@@ -2,10 +2,13 @@
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::RawMutex;
+use parking_lot::lock_api::RawMutex as _;
 
 pub(crate) struct Lock<T> {
-    mutex: Option<Mutex<()>>,
+    mutex: RawMutex,
+    shared: bool,
     /// Catches a closure that locks again, and most programs that break their promise.
     held: AtomicBool,
     value: UnsafeCell<T>,
@@ -16,24 +19,27 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
-        Self { mutex: Some(Mutex::new(())), held: false.into(), value: value.into() }
+        Self { mutex: RawMutex::INIT, shared: true, held: false.into(), value: value.into() }
     }
 
     /// # Safety
     /// From now on, no two threads use the lock at once.
     pub unsafe fn assume_serialized(&mut self) {
-        self.mutex = None;
+        self.shared = false;
     }
 
     /// Whether another thread may be waiting for what this one does.
     #[inline]
     pub fn is_shared(&self) -> bool {
-        self.mutex.is_some()
+        self.shared
     }
 
+    /// A panic in `work` leaves the lock held: the state may be broken.
     #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        let _guard = self.mutex.as_ref().map(lock);
+        if self.shared {
+            self.mutex.lock();
+        }
         assert!(
             !self.held.load(Ordering::Relaxed),
             "two threads are in MPI at once, but MPI_THREAD_MULTIPLE was not requested"
@@ -42,11 +48,10 @@ impl<T> Lock<T> {
         // SAFETY: no other thread is here, and `held` shows that this one is not here twice.
         let result = work(unsafe { &mut *self.value.get() });
         self.held.store(false, Ordering::Relaxed);
+        if self.shared {
+            // SAFETY: it was locked above.
+            unsafe { self.mutex.unlock() };
+        }
         result
     }
-}
-
-#[inline]
-fn lock(mutex: &Mutex<()>) -> std::sync::MutexGuard<'_, ()> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

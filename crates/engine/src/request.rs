@@ -194,8 +194,13 @@ impl Requests {
             self.ready.push_back(task);
         }
         if request.released {
-            self.remove(index);
+            self.remove_released(index);
         }
+    }
+
+    #[cold]
+    fn remove_released(&mut self, index: u32) {
+        self.remove(index);
     }
 
     #[cold]
@@ -214,7 +219,7 @@ impl Requests {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, index: u32) {
         let request = &mut self.entries[index as usize];
         request.phase = Phase::Free;

@@ -6,7 +6,7 @@ use slab::Slab;
 use crate::comm::Comms;
 use crate::p2p::{Arrival, Peers, Posted, Unexpected};
 use crate::request::{Phase, Requests};
-use crate::{Config, Failure, Outcome};
+use crate::{Config, Failure, Outcome, RequestId, Result};
 
 pub(crate) struct State {
     pub config: Config,
@@ -48,7 +48,7 @@ impl State {
     }
 
     /// How the request ended, if it has.
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&self, index: u32) -> Option<Outcome> {
         let request = &self.requests[index];
         (request.phase == Phase::Done).then(|| Outcome {
@@ -63,8 +63,15 @@ impl State {
     }
 
     /// Removes the request if it has ended.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, index: u32) -> Option<Outcome> {
-        self.outcome(index).inspect(|_| self.requests.remove(index))
+        let outcome = self.outcome(index)?;
+        self.requests.remove(index);
+        Some(outcome)
+    }
+
+    #[inline(always)]
+    pub fn take_id(&mut self, id: RequestId) -> Result<Option<Outcome>> {
+        Ok(self.take(self.requests.find(id)?))
     }
 }

@@ -20,6 +20,7 @@ pub(crate) struct Exchange<'a> {
     pub(super) rank: usize,
     pub(super) size: usize,
     pub remote: Option<&'a Group>,
+    /// The caller blocks until the end.
     attentive: bool,
     pending: SmallVec<[u32; 4]>,
     error: Option<Error>,
@@ -46,21 +47,16 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// The communicator's next collective.
+    /// The communicator's next collective, for a caller that waits for nothing else.
     #[inline]
     pub fn next(engine: &'a Engine, comm: &'a Comm) -> Self {
-        Self::new(engine, comm, Class::Collective, comm.next_tag(Class::Collective))
+        let tag = comm.next_tag(Class::Collective);
+        Self { attentive: true, ..Self::new(engine, comm, Class::Collective, tag) }
     }
 
     /// Narrows it to some of the members.
     pub fn among(self, group: &'a Group, rank: usize) -> Self {
         Self { group, rank, size: group.size(), remote: None, ..self }
-    }
-
-    /// Says that the caller blocks until the end.
-    #[inline]
-    pub(super) fn attentive(self) -> Self {
-        Self { attentive: true, ..self }
     }
 
     /// The rank `steps` places after this one, round the group.
@@ -104,6 +100,14 @@ impl<'a> Exchange<'a> {
         self.pending.push(self.engine.with(|state| state.post_receive(slot, key, buffer)));
     }
 
+    /// Posts a receive that is about to be waited for, unless it can be done with no request.
+    fn recv_or_post(&mut self, from: Process, buffer: &Buffer) {
+        let is_free = self.attentive && self.pending.is_empty();
+        if !is_free || self.engine.receive_next(self.key(from), buffer).is_none() {
+            self.post_recv(from, buffer);
+        }
+    }
+
     /// Waits for everything that has been posted.
     #[inline]
     pub(super) async fn wait(&mut self) {
@@ -130,7 +134,7 @@ impl<'a> Exchange<'a> {
         from: usize,
         buffer: &Buffer,
     ) -> impl Future<Output = ()> + use<'_, 'a> {
-        self.post_recv(self.member(from), buffer);
+        self.recv_or_post(self.member(from), buffer);
         self.wait()
     }
 

@@ -149,7 +149,7 @@ impl Persistent {
 impl Engine {
     #[inline]
     pub fn collective(&self, comm: &Comm, call: &Collective) -> Result<()> {
-        self.block_on(call.run(&mut Exchange::next(self, comm).attentive()))
+        self.block_on(call.run(&mut Exchange::next(self, comm)))
     }
 
     pub fn icollective(self: &Arc<Self>, comm: &Arc<Comm>, call: Collective) -> Result<RequestId> {

@@ -15,59 +15,69 @@ use crate::Process;
 /// The entries that a search looks at before it builds the index.
 const SCAN: usize = 8;
 
-const ANY: u32 = u32::MAX;
 const NONE: u32 = u32::MAX;
 
-/// A message's envelope, or the pattern of a receive.
+const TAG: u64 = u32::MAX as u64;
+const PEER: u64 = ((1 << 29) - 1) << 32;
+const CLASS_SHIFT: u32 = 61;
+
+/// A message's envelope, or the pattern of a receive. Two words, so that it stays in registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub context: u64,
-    peer: u32,
-    tag: u32,
-    pub class: Class,
+    /// The class, the peer and the tag. A field that is all ones is a wildcard.
+    route: u64,
 }
 
 impl Key {
     /// `None` is a wildcard. A tag is not negative.
     #[inline]
     pub fn new(context: u64, class: Class, peer: Option<Process>, tag: Option<i32>) -> Self {
-        let (peer, tag) = (peer.map_or(ANY, |peer| peer.0), tag.map_or(ANY, |tag| tag as u32));
-        Self { context, peer, tag, class }
+        let peer = peer.map_or(PEER, |peer| u64::from(peer.0) << 32);
+        let tag = tag.map_or(TAG, |tag| u64::from(tag as u32));
+        Self { context, route: (class as u64) << CLASS_SHIFT | peer | tag }
+    }
+
+    #[inline]
+    pub fn class(self) -> Class {
+        Class::ALL[(self.route >> CLASS_SHIFT) as usize]
     }
 
     #[inline]
     pub fn peer(self) -> Option<Process> {
-        (self.peer != ANY).then_some(Process(self.peer))
+        (!self.is_any(PEER)).then_some(self.process())
     }
 
     /// The other process, of an envelope.
     #[inline]
     pub fn process(self) -> Process {
-        Process(self.peer)
+        Process(((self.route & PEER) >> 32) as u32)
     }
 
     /// The tag, of an envelope.
     #[inline]
     pub fn tag(self) -> i32 {
-        self.tag as i32
+        self.route as i32
     }
 
     #[inline]
-    fn accepts(self, envelope: Self) -> bool {
-        self.context == envelope.context
-            && self.class == envelope.class
-            && (self.peer == envelope.peer || self.peer == ANY)
-            && (self.tag == envelope.tag || self.tag == ANY)
+    fn is_any(self, field: u64) -> bool {
+        self.route & field == field
+    }
+
+    #[inline]
+    pub fn accepts(self, envelope: Self) -> bool {
+        let wild = |field| if self.is_any(field) { field } else { 0 };
+        self.context == envelope.context && self.route == envelope.route | wild(PEER) | wild(TAG)
     }
 
     /// Every pattern that accepts this envelope, in the order of [`Self::form`].
     fn patterns(self) -> [Self; 4] {
-        let any_peer = Self { peer: ANY, ..self };
-        [self, any_peer, Self { tag: ANY, ..self }, Self { tag: ANY, ..any_peer }]
+        [0, PEER, TAG, PEER | TAG].map(|wild| Self { route: self.route | wild, ..self })
     }
 
     fn form(self) -> usize {
-        usize::from(self.peer == ANY) + 2 * usize::from(self.tag == ANY)
+        usize::from(self.is_any(PEER)) + 2 * usize::from(self.is_any(TAG))
     }
 }
 
@@ -162,8 +172,17 @@ impl Posted {
     }
 
     /// Removes the oldest receive that accepts `envelope`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, envelope: Key) -> Option<u32> {
+        if !self.index.ends.is_empty() {
+            return self.search(envelope);
+        }
+        let &(pattern, _) = self.recent.0.front()?;
+        if pattern.accepts(envelope) { Some(self.recent.remove(0)) } else { self.search(envelope) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, envelope: Key) -> Option<u32> {
         if !self.index.ends.is_empty()
             && let Some(request) = self.take_indexed(envelope)
         {
@@ -225,8 +244,17 @@ impl Unexpected {
     }
 
     /// The oldest message that `pattern` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, pattern: Key) -> Option<u32> {
+        if self.recent.0.is_empty() && self.index.ends.is_empty() {
+            None
+        } else {
+            self.search(pattern)
+        }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, pattern: Key) -> Option<u32> {
         if !self.index.ends.is_empty()
             && let Some(node) = self.index.first(pattern)
         {

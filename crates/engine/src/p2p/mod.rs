@@ -59,7 +59,7 @@ impl Message {
 }
 
 /// What a receive accepts, or `None` if it is from `MPI_PROC_NULL`.
-#[inline]
+#[inline(always)]
 fn pattern(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Key> {
     let peer = match source {
         Source::Rank(rank) => Some(comm.peers().process(rank as usize)),
@@ -70,7 +70,7 @@ fn pattern(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Key> {
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     fn user_send(
         &mut self,
         comm: &Comm,
@@ -85,7 +85,7 @@ impl State {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn user_receive(
         &mut self,
         comm: &Comm,
@@ -100,6 +100,7 @@ impl State {
     }
 
     /// An operation on `MPI_PROC_NULL`, which ends at once.
+    #[inline(never)]
     fn post_null(&mut self, comm: &Comm, status: Status) -> u32 {
         let index = self.requests.insert(Phase::Done, comm.slot, Key::default(), Region::default());
         self.requests[index].status = status;
@@ -146,7 +147,7 @@ fn claimed(comm: &Arc<Comm>, (arrival, status): Found) -> (Message, Status) {
 }
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &self,
         comm: &Comm,
@@ -162,7 +163,7 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn isend(
         &self,
         comm: &Comm,
@@ -175,12 +176,17 @@ impl Engine {
         self.start(|state| state.user_send(comm, dest, tag, buffer, manner))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn recv(&self, comm: &Comm, source: Source, tag: Option<i32>, buffer: &Buffer) -> Outcome {
-        self.wait_index(self.with(|state| state.user_receive(comm, source, tag, buffer)))
+        match pattern(comm, source, tag).and_then(|pattern| self.receive_next(pattern, buffer)) {
+            Some(status) => Outcome::success(status),
+            None => {
+                self.wait_index(self.with(|state| state.user_receive(comm, source, tag, buffer)))
+            }
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn irecv(
         &self,
         comm: &Comm,
@@ -231,7 +237,7 @@ impl Engine {
         self.start(|state| Some(state.receive_message(&message, buffer)))
     }
 
-    #[inline]
+    #[inline(never)]
     fn wait_index(&self, index: u32) -> Outcome {
         self.wait_state(|state| state.take(index))
     }

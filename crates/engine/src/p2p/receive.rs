@@ -46,9 +46,9 @@ impl Envelope {
     }
 
     #[cold]
-    fn truncated(&self, capacity: usize) -> Box<Error> {
-        let Self { key, rank, size } = *self;
-        Box::new(match key.class {
+    fn truncated(self, capacity: usize) -> Box<Error> {
+        let Self { key, rank, size } = self;
+        Box::new(match key.class() {
             Class::User => Error::Truncated { rank, tag: key.tag(), size, capacity },
             _ => Error::CollectiveTruncated { rank, size, capacity },
         })
@@ -119,15 +119,16 @@ impl State {
     }
 
     /// The message that a receive would get now. What a process sent before it died still counts.
-    #[inline]
+    #[inline(always)]
     pub(super) fn probe(&mut self, comm: u32, pattern: Key) -> Result<Option<u32>, Error> {
         match self.unexpected.find(pattern) {
-            Some(arrival) if !self.is_closed(comm, pattern.class) => Ok(Some(arrival)),
+            Some(arrival) if !self.is_closed(comm, pattern.class()) => Ok(Some(arrival)),
             _ => self.doom(comm, pattern).map_or(Ok(None), Err),
         }
     }
 
     /// Gives a message that has left the unexpected queue to a receive.
+    #[inline(never)]
     pub(super) fn deliver(&mut self, arrival: u32, receive: u32) {
         let Arrival { envelope, ref mut body } = self.arrivals[arrival as usize];
         let from = envelope.key.process();
@@ -148,8 +149,45 @@ impl State {
     }
 
     /// Handles the transport's next event. False if there was none.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn receive_event(&mut self) -> bool {
+        self.receive_event_or(|_, _| false)
+    }
+
+    /// A blocking receive with no request: it looks at the transport up to `polls` times, and
+    /// succeeds if the first event is its whole message. If not, it must be posted after all.
+    #[inline(always)]
+    pub(crate) fn receive_next(
+        &mut self,
+        pattern: Key,
+        buffer: &Buffer,
+        polls: u32,
+    ) -> Option<Status> {
+        let is_busy = self.troubled || self.peers.has_backlog() || !self.requests.ready.is_empty();
+        if is_busy || self.unexpected.find(pattern).is_some() {
+            return None;
+        }
+        let mut status = None;
+        let mut take = |envelope: &Envelope, payload: &[u8]| {
+            let size = envelope.size;
+            if pattern.accepts(envelope.key) && size == payload.len() && size <= buffer.size() {
+                buffer.write(payload);
+                status = Some(envelope.status(size));
+            }
+            status.is_some()
+        };
+        for _ in 0..polls {
+            if self.receive_event_or(&mut take) {
+                break;
+            }
+            std::hint::spin_loop();
+        }
+        status
+    }
+
+    /// Offers `take` the first frame of an eager message that no posted receive accepts.
+    #[inline(always)]
+    fn receive_event_or(&mut self, take: impl FnOnce(&Envelope, &[u8]) -> bool) -> bool {
         let (from, header, payload) = match self.transport.receive() {
             None => return false,
             Some(Event::Frame { from, header, payload }) => (from, Header::decode(header), payload),
@@ -170,6 +208,8 @@ impl State {
                     if len < envelope.size {
                         self.peers.get(from).incoming = Incoming::Receive { receive, offset: len };
                     }
+                    self.repay(from, envelope.size);
+                } else if take(&envelope, payload) {
                     self.repay(from, envelope.size);
                 } else {
                     let mut bytes = SmallVec::with_capacity(envelope.size);
@@ -208,6 +248,7 @@ impl State {
         true
     }
 
+    #[inline(never)]
     fn on_control(&mut self, from: Process, header: Header, transfer: Transfer) {
         let len = transfer.len as usize;
         match header.kind {
@@ -234,6 +275,7 @@ impl State {
         }
     }
 
+    #[inline(never)]
     fn hold(&mut self, envelope: Envelope, body: Body) -> u32 {
         let arrival = self.arrivals.insert(Arrival { envelope, body }) as u32;
         self.unexpected.push(envelope.key, arrival);
@@ -300,7 +342,7 @@ impl State {
     }
 
     /// Returns an eager message's credit, a quarter of the allowance at a time.
-    #[inline]
+    #[inline(always)]
     fn repay(&mut self, to: Process, size: usize) {
         let threshold = self.peers.allowance / 4;
         let peer = self.peers.get(to);

@@ -24,13 +24,13 @@ pub(crate) struct Manner {
 
 #[inline]
 fn envelope(kind: Kind, key: Key, comm: &Comm, number: u32) -> Header {
-    let (context, class, tag, rank) = (key.context, key.class, key.tag(), comm.rank() as u32);
-    Header { context, tag, rank, number, kind, class, spare: 0 }
+    let (context, class, tag, rank) = (key.context, key.class(), key.tag(), comm.rank() as u32);
+    Header { context, tag, rank, number, kind, class }
 }
 
 impl State {
     /// Starts a send, and returns its request unless it has gone already.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn post_send(
         &mut self,
         comm: &Comm,
@@ -55,6 +55,7 @@ impl State {
         Some(self.queue_send(comm, key, buffer, manner))
     }
 
+    #[inline(never)]
     fn queue_send(&mut self, comm: &Comm, key: Key, buffer: &Buffer, manner: Manner) -> u32 {
         if !manner.synchronous {
             self.collect_credit(key.process(), buffer.size());
@@ -83,6 +84,7 @@ impl State {
         }
     }
 
+    #[inline(never)]
     pub(super) fn send_control(&mut self, to: Process, kind: Kind, transfer: Transfer) {
         self.enqueue(to, Outgoing::Control(kind, transfer));
     }

@@ -3,10 +3,10 @@
 //! A small message is `Eager`, followed by `More` until all has come. Any other is announced, and
 //! once it matches, its receiver accounts for every byte with `Taken` or `Ask`.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes, try_transmute};
 
 /// Kinds of traffic on one communicator, which never match each other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, TryFromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, TryFromBytes)]
 #[repr(u8)]
 pub(crate) enum Class {
     #[default]
@@ -22,6 +22,7 @@ pub(crate) enum Class {
 }
 
 impl Class {
+    /// In the order of their numbers.
     pub const ALL: [Self; 5] =
         [Self::User, Self::Collective, Self::Persistent, Self::Subgroup, Self::Leaders];
 
@@ -31,7 +32,7 @@ impl Class {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
 #[repr(u8)]
 pub(super) enum Kind {
     /// An envelope and the first of `number` bytes.
@@ -58,8 +59,7 @@ pub(super) enum Kind {
     Credit,
 }
 
-#[derive(Clone, Copy, Debug, TryFromBytes, IntoBytes, Immutable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Header {
     pub context: u64,
     pub tag: i32,
@@ -68,24 +68,39 @@ pub(super) struct Header {
     pub number: u32,
     pub kind: Kind,
     pub class: Class,
-    pub spare: u16,
 }
 
 impl Header {
     /// A header with no envelope.
     #[inline]
     pub fn bare(kind: Kind) -> Self {
-        Self { context: 0, tag: 0, rank: 0, number: 0, kind, class: Class::User, spare: 0 }
+        Self { context: 0, tag: 0, rank: 0, number: 0, kind, class: Class::User }
     }
 
+    /// Whole words are put together in registers: a wide load of narrow stores would stall. The
+    /// top 16 bits are spare.
     #[inline]
     pub fn encode(self) -> muster_transport::Header {
-        zerocopy::transmute!(self)
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let sort = self.kind as u32 | (self.class as u32) << 8;
+        [self.context, pair(self.tag as u32, self.rank), pair(self.number, sort)]
     }
 
     #[inline]
-    pub fn decode(words: muster_transport::Header) -> Self {
-        zerocopy::try_transmute!(words).ok().expect("a peer sent a frame of an unknown kind")
+    pub fn decode([context, route, sort]: muster_transport::Header) -> Self {
+        let (Ok(kind), Ok(class)) =
+            (try_transmute!((sort >> 32) as u8), try_transmute!((sort >> 40) as u8))
+        else {
+            panic!("a peer sent a frame of an unknown kind");
+        };
+        Self {
+            context,
+            tag: route as i32,
+            rank: (route >> 32) as u32,
+            number: sort as u32,
+            kind,
+            class,
+        }
     }
 }
 

@@ -92,6 +92,30 @@ impl SharedMemory {
         Box::new(Writer::new(unsafe { segment.ring(me, to) }))
     }
 
+    /// Takes in new rings, and returns a death to report.
+    #[inline]
+    fn heed_news(&mut self) -> Option<Process> {
+        let news = self.segment.mailbox(self.me).news.load(Ordering::Acquire);
+        if news != self.news_seen {
+            self.news_seen = news;
+            self.read_news();
+        }
+        if self.dying.is_empty() { None } else { self.next_death() }
+    }
+
+    /// The next reader that has a frame, going round and ending with the current one.
+    #[inline]
+    fn next_turn(&self) -> Option<usize> {
+        let mut turn = self.turn;
+        for _ in 0..self.readers.len() {
+            turn = if turn + 1 < self.readers.len() { turn + 1 } else { 0 };
+            if self.readers[turn].1.is_ready() {
+                return Some(turn);
+            }
+        }
+        None
+    }
+
     #[cold]
     fn read_news(&mut self) {
         for (rank, peer) in self.segment.ranks().zip(&mut self.peers) {
@@ -166,28 +190,21 @@ impl Transport for SharedMemory {
     }
 
     fn receive(&mut self) -> Option<Event<'_>> {
-        if let Some((from, reader)) = self.readers.get_mut(self.turn)
-            && reader.release()
-        {
-            self.segment.mailbox(*from).bell.ring();
+        let mut stays = false;
+        if let Some((from, reader)) = self.readers.get_mut(self.turn) {
+            if reader.release() {
+                self.segment.mailbox(*from).bell.ring();
+            }
+            stays = self.burst < BURST && reader.is_ready();
         }
-        let news = self.segment.mailbox(self.me).news.load(Ordering::Acquire);
-        if news != self.news_seen {
-            self.news_seen = news;
-            self.read_news();
+        if !stays {
+            if let Some(dead) = self.heed_news() {
+                return Some(Event::Died(dead));
+            }
+            (self.turn, self.burst) = (self.next_turn()?, 0);
         }
-        if !self.dying.is_empty()
-            && let Some(dead) = self.next_death()
-        {
-            return Some(Event::Died(dead));
-        }
-        let count = self.readers.len();
-        let first = self.turn + usize::from(self.burst >= BURST);
-        let turn =
-            (first..count).chain(0..first.min(count)).find(|&i| self.readers[i].1.is_ready())?;
-        self.burst = if turn == first && turn == self.turn { self.burst + 1 } else { 0 };
-        self.turn = turn;
-        let (from, reader) = &mut self.readers[turn];
+        self.burst += 1;
+        let (from, reader) = &mut self.readers[self.turn];
         let (header, payload) = reader.next()?;
         Some(Event::Frame { from: *from, header, payload })
     }

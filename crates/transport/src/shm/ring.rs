@@ -132,7 +132,9 @@ impl<M: Memory> Writer<M> {
         let slot = self.memory.slot(self.written.frames);
         // SAFETY: the slot is reserved, so the reader looks at nothing but its stamp.
         unsafe {
-            slot.header.for_write().write(*header);
+            // Word by word, as the caller has just stored them: a wider load would stall.
+            let words = slot.header.for_write().cast::<u64>();
+            (0..header.len()).for_each(|word| words.add(word).write_volatile(header[word]));
             slot.len.for_write().write(self.reserved_len);
         }
         self.written = self.reserved;
