@@ -14,7 +14,7 @@ use crate::error::{Result, ensure, error};
 use crate::object::datatype;
 
 /// Linux never maps the first page, so data there comes of a null pointer.
-const FIRST_PAGE: usize = 4096;
+const FIRST_PAGE: isize = 4096;
 
 /// A buffer argument, of either direction.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl Base {
         ensure!(size.is_some(), MPI_ERR_COUNT, "{count} items of {name} exceed the address space");
         if size != Some(0) && self.address.addr().wrapping_add(1) <= 1 {
             ensure!(!self.is_in_place(), MPI_ERR_BUFFER, "{name} cannot be MPI_IN_PLACE here");
-            let first = base.wrapping_offset(datatype.true_lb()).addr();
+            let first = base.wrapping_offset(datatype.true_lb()).addr() as isize;
             ensure!(first >= FIRST_PAGE, MPI_ERR_BUFFER, "{name} is a null pointer");
         }
         // SAFETY: the program lends the buffer as the standard demands, and the size was checked.

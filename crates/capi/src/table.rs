@@ -32,11 +32,12 @@ pub struct Kind {
     pub null: c_int,
 }
 
-#[derive(Default)]
 struct Entry<T> {
     /// Zero while the entry is free.
     handle: AtomicI32,
     holders: AtomicU32,
+    /// The program's share of the holders, so that freeing twice cannot take the library's.
+    owners: AtomicU32,
     object: AtomicPtr<T>,
 }
 
@@ -85,16 +86,20 @@ impl<T> Table<T> {
         }
     }
 
-    /// Gives a handle, with one holder, to the object that `make` builds for it.
+    /// Gives a handle, which the program owns, to the object that `make` builds for it.
     pub fn insert_with(&self, make: impl FnOnce(c_int) -> Arc<T>) -> Result<c_int> {
         let (index, generation) = self.vacancy()?;
         let handle = (1 << 31 | self.kind.number << 26 | generation << INDEX_BITS | index) as c_int;
-        let empty = || Entry { handle: 0.into(), holders: 0.into(), object: AtomicPtr::default() };
+        let empty = || {
+            let (handle, holders, owners, object) = Default::default();
+            Entry { handle, holders, owners, object }
+        };
         let chunk = self.chunks[index as usize / CHUNK]
             .get_or_init(|| (0..CHUNK).map(|_| empty()).collect());
         let entry = &chunk[index as usize % CHUNK];
         entry.object.store(Arc::into_raw(make(handle)).cast_mut(), Ordering::Relaxed);
         entry.holders.store(1, Ordering::Relaxed);
+        entry.owners.store(1, Ordering::Relaxed);
         entry.handle.store(handle, Ordering::Release);
         Ok(handle)
     }
@@ -150,15 +155,23 @@ impl<T> Table<T> {
         }
     }
 
-    /// Adds a holder, if the handle is one of this table's.
-    pub fn retain(&self, handle: c_int) {
-        if let Some(entry) = self.entry(handle) {
-            entry.holders.fetch_add(1, Ordering::Relaxed);
+    /// Refuses also a handle that the program has freed and only the library still holds.
+    pub fn check_owned(&self, handle: Arg<c_int>) -> Result {
+        match self.entry(handle.get()) {
+            Some(entry) if entry.owners.load(Ordering::Relaxed) > 0 => Ok(()),
+            _ => Err(self.refuse(handle)),
         }
     }
 
-    /// Removes a holder. The last one frees the handle and gets the object.
+    /// Gives up one of the program's shares, if it has any. The last holder gets the object.
     pub fn release(&self, handle: c_int) -> Option<Arc<T>> {
+        let owners = &self.entry(handle)?.owners;
+        owners.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1)).ok()?;
+        self.remove_holder(handle)
+    }
+
+    /// The last holder frees the handle and gets the object.
+    fn remove_holder(&self, handle: c_int) -> Option<Arc<T>> {
         let entry = self.entry(handle)?;
         if entry.holders.fetch_sub(1, Ordering::AcqRel) != 1 {
             return None;
@@ -173,7 +186,9 @@ impl<T> Table<T> {
 
     /// Keeps a handle alive, whatever the program frees. A predefined one needs no keeping.
     pub fn hold(&'static self, handle: c_int) -> Held<T> {
-        self.retain(handle);
+        if let Some(entry) = self.entry(handle) {
+            entry.holders.fetch_add(1, Ordering::Relaxed);
+        }
         Held { table: self, handle }
     }
 }
@@ -186,6 +201,15 @@ pub struct Held<T: 'static> {
 
 impl<T> Held<T> {
     pub fn handle(&self) -> c_int {
+        self.handle
+    }
+
+    /// Gives the program one more share, which it must free.
+    pub fn hand_out(&self) -> c_int {
+        if let Some(entry) = self.table.entry(self.handle) {
+            entry.holders.fetch_add(1, Ordering::Relaxed);
+            entry.owners.fetch_add(1, Ordering::Relaxed);
+        }
         self.handle
     }
 
@@ -203,6 +227,6 @@ impl<T> Clone for Held<T> {
 
 impl<T> Drop for Held<T> {
     fn drop(&mut self) {
-        self.table.release(self.handle);
+        self.table.remove_holder(self.handle);
     }
 }

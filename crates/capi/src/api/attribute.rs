@@ -1,6 +1,6 @@
 //! Attributes of communicators and datatypes.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::prelude::*;
 use crate::callback::{KeyFunctions, Opaque};
@@ -54,7 +54,7 @@ pub fn comm_free_keyval(keyval: Out<c_int>) -> Result {
 }
 
 pub fn comm_set_attr(comm: CommArg, keyval: Arg<c_int>, value: Output) -> Result {
-    let (held, key) = (comm::hold(comm)?, attribute::key(keyval, Owner::Comm)?);
+    let (held, key) = (Arc::clone(&*comm::local(comm)?), attribute::key(keyval, Owner::Comm)?);
     comm::extras(&held).attributes.set(comm.get(), key, Opaque(value.get()))
 }
 
@@ -64,7 +64,7 @@ pub fn comm_get_attr(
     value: Out<*mut c_void>,
     flag: Out<c_int>,
 ) -> Result {
-    let comm = comm::get(comm)?;
+    let comm = comm::local(comm)?;
     let found = match predefined(keyval.get()) {
         Some(found) => Some(found),
         None => comm::extras(&comm).attributes.get(&attribute::key(keyval, Owner::Comm)?),
@@ -73,7 +73,7 @@ pub fn comm_get_attr(
 }
 
 pub fn comm_delete_attr(comm: CommArg, keyval: Arg<c_int>) -> Result {
-    let (held, key) = (comm::hold(comm)?, attribute::key(keyval, Owner::Comm)?);
+    let (held, key) = (Arc::clone(&*comm::local(comm)?), attribute::key(keyval, Owner::Comm)?);
     comm::extras(&held).attributes.delete(comm.get(), &key)
 }
 

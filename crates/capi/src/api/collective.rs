@@ -94,7 +94,8 @@ collectives! {
         recvbuf: Output, recvcount: Count, recvtype: TypeArg
     ) |comm| {
         let recv = equal(recvbuf.into(), recvcount, recvtype, comm)?;
-        Collective::Allgather { send: own((sendbuf.into(), sendcount, sendtype), &recv, comm)?, recv }
+        let send = own((sendbuf.into(), sendcount, sendtype), &recv, comm)?;
+        Collective::Allgather { send, recv }
     };
 
     allgatherv, iallgatherv, allgatherv_init(
@@ -102,20 +103,24 @@ collectives! {
         recvcounts: Arg<*const impl Int>, displs: Arg<*const impl Int>, recvtype: TypeArg
     ) |comm| {
         let recv = varying(recvbuf.into(), recvcounts, displs, recvtype, comm)?;
-        Collective::Allgather { send: own((sendbuf.into(), sendcount, sendtype), &recv, comm)?, recv }
+        let send = own((sendbuf.into(), sendcount, sendtype), &recv, comm)?;
+        Collective::Allgather { send, recv }
     };
 
     alltoall, ialltoall, alltoall_init(
         sendbuf: Input, sendcount: Count, sendtype: TypeArg,
         recvbuf: Output, recvcount: Count, recvtype: TypeArg
     ) |comm| {
-        let send = unless_in_place(sendbuf.into(), comm, |base| equal(base, sendcount, sendtype, comm))?;
+        let send = |base| equal(base, sendcount, sendtype, comm);
+        let send = unless_in_place(sendbuf.into(), comm, send)?;
         exchange(send, equal(recvbuf.into(), recvcount, recvtype, comm)?)?
     };
 
     alltoallv, ialltoallv, alltoallv_init(
-        sendbuf: Input, sendcounts: Arg<*const impl Int>, sdispls: Arg<*const impl Int>, sendtype: TypeArg,
-        recvbuf: Output, recvcounts: Arg<*const impl Int>, rdispls: Arg<*const impl Int>, recvtype: TypeArg
+        sendbuf: Input, sendcounts: Arg<*const impl Int>, sdispls: Arg<*const impl Int>,
+        sendtype: TypeArg,
+        recvbuf: Output, recvcounts: Arg<*const impl Int>, rdispls: Arg<*const impl Int>,
+        recvtype: TypeArg
     ) |comm| {
         let send = |base| varying(base, sendcounts, sdispls, sendtype, comm);
         let send = unless_in_place(sendbuf.into(), comm, send)?;
@@ -123,8 +128,10 @@ collectives! {
     };
 
     alltoallw, ialltoallw, alltoallw_init(
-        sendbuf: Input, sendcounts: Arg<*const impl Int>, sdispls: Arg<*const impl Int>, sendtypes: Types,
-        recvbuf: Output, recvcounts: Arg<*const impl Int>, rdispls: Arg<*const impl Int>, recvtypes: Types
+        sendbuf: Input, sendcounts: Arg<*const impl Int>, sdispls: Arg<*const impl Int>,
+        sendtypes: Types,
+        recvbuf: Output, recvcounts: Arg<*const impl Int>, rdispls: Arg<*const impl Int>,
+        recvtypes: Types
     ) |comm| {
         let send = |base| mixed(base, sendcounts, sdispls, sendtypes, comm);
         let send = unless_in_place(sendbuf.into(), comm, send)?;
@@ -151,9 +158,11 @@ collectives! {
     ) |comm| prefix(sendbuf, recvbuf, count, datatype, op, false, comm)?;
 
     reduce_scatter, ireduce_scatter, reduce_scatter_init(
-        sendbuf: Input, recvbuf: Output, recvcounts: Arg<*const impl Int>, datatype: TypeArg, op: OpArg
+        sendbuf: Input, recvbuf: Output, recvcounts: Arg<*const impl Int>, datatype: TypeArg,
+        op: OpArg
     ) |comm| {
-        let counts = recvcounts.array(comm.size())?.iter().map(|count| count.natural(MPI_ERR_COUNT));
+        let counts = recvcounts.array(comm.size())?.iter();
+        let counts = counts.map(|count| count.natural(MPI_ERR_COUNT));
         scattered(sendbuf, recvbuf, counts.collect::<Result<_>>()?, datatype, op, comm)?
     };
 
@@ -169,7 +178,14 @@ collectives! {
 #[inline]
 fn equal(base: Base, count: Count, datatype: TypeArg, comm: &Comm) -> Result<Blocks> {
     let (each, map) = (count.natural(MPI_ERR_COUNT)?, datatype::committed(datatype)?);
-    Ok(Blocks::Equal { all: base.items(0, each.saturating_mul(comm.peers().size()), &map)?, each })
+    let total = total(each.checked_mul(comm.peers().size()), count.name())?;
+    Ok(Blocks::Equal { all: base.items(0, total, &map)?, each })
+}
+
+/// The items of all blocks. Those of an empty datatype can overflow though their bytes do not.
+#[inline]
+fn total(sum: Option<usize>, name: impl std::fmt::Display) -> Result<usize> {
+    sum.ok_or_else(|| error!(MPI_ERR_COUNT, "{name}: the sum over all ranks overflows"))
 }
 
 /// The blocks of a `v` form, whose displacements count items.
@@ -341,7 +357,7 @@ fn scattered(
     comm: &Comm,
 ) -> Result<Collective> {
     let (map, recvbuf) = (datatype::committed(datatype)?, Base::from(recvbuf));
-    let total = counts.iter().fold(0, |total: usize, &count| total.saturating_add(count));
+    let total = total(counts.iter().copied().try_fold(0, usize::checked_add), "recvcounts")?;
     let recv = recvbuf.items(0, counts[comm.rank()], &map)?;
     let send = unless_in_place(sendbuf.into(), comm, |base| base.items(0, total, &map))?;
     check_apart(send.as_ref(), &recv)?;

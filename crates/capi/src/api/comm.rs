@@ -22,12 +22,12 @@ const ASSERTIONS: [&str; 5] = [
 
 #[inline]
 pub fn comm_rank(comm: CommArg, rank: Out<c_int>) -> Result {
-    rank.put(comm::get(comm)?.rank() as c_int)
+    rank.put(comm::local(comm)?.rank() as c_int)
 }
 
 #[inline]
 pub fn comm_size(comm: CommArg, size: Out<c_int>) -> Result {
-    size.put(comm::get(comm)?.size() as c_int)
+    size.put(comm::local(comm)?.size() as c_int)
 }
 
 pub fn comm_remote_size(comm: CommArg, size: Out<c_int>) -> Result {
@@ -35,7 +35,7 @@ pub fn comm_remote_size(comm: CommArg, size: Out<c_int>) -> Result {
 }
 
 pub fn comm_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
-    group.put(group::adopt(comm::get(comm)?.group().clone())?)
+    group.put(group::adopt(comm::local(comm)?.group().clone())?)
 }
 
 pub fn comm_remote_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
@@ -43,12 +43,12 @@ pub fn comm_remote_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
 }
 
 pub fn comm_test_inter(comm: CommArg, flag: Out<c_int>) -> Result {
-    flag.put(comm::get(comm)?.remote_group().is_some().into())
+    flag.put(comm::local(comm)?.remote_group().is_some().into())
 }
 
 /// No call that gives a communicator a topology is implemented.
 pub fn topo_test(comm: CommArg, status: Out<c_int>) -> Result {
-    comm::get(comm)?;
+    comm::local(comm)?;
     status.put(MPI_UNDEFINED)
 }
 
@@ -58,7 +58,7 @@ pub fn comm_get_parent(parent: Out<MPI_Comm>) -> Result {
 }
 
 pub fn comm_compare(comm1: CommArg, comm2: CommArg, result: Out<c_int>) -> Result {
-    let (one, other) = (comm::get(comm1)?, comm::get(comm2)?);
+    let (one, other) = (comm::local(comm1)?, comm::local(comm2)?);
     result.put(match one.group().compare(other.group()).max(one.peers().compare(other.peers())) {
         _ if comm1.get() == comm2.get() => MPI_IDENT,
         Similarity::Identical => MPI_CONGRUENT,
@@ -68,14 +68,14 @@ pub fn comm_compare(comm1: CommArg, comm2: CommArg, result: Out<c_int>) -> Resul
 }
 
 pub fn comm_set_name(comm: CommArg, name: Arg<*const c_char>) -> Result {
-    *extras(&*comm::get(comm)?).name.lock() = name.bytes()?;
+    *extras(&*comm::local(comm)?).name.lock() = name.bytes()?;
     Ok(())
 }
 
 pub fn comm_get_name(comm: CommArg, name: Arg<*mut c_char>, resultlen: Out<c_int>) -> Result {
     let text = match comm.get() {
         MPI_COMM_NULL => b"MPI_COMM_NULL".to_vec(),
-        _ => extras(&*comm::get(comm)?).name.lock().clone(),
+        _ => extras(&*comm::local(comm)?).name.lock().clone(),
     };
     resultlen.put(name.write_text(&text, MPI_MAX_OBJECT_NAME)?)
 }
@@ -89,12 +89,12 @@ fn keep_hints(comm: &Comm, hints: &Info) {
 }
 
 pub fn comm_set_info(comm: CommArg, hints: Arg<MPI_Info>) -> Result {
-    keep_hints(&*comm::get(comm)?, &info::hints(hints)?);
+    keep_hints(&*comm::local(comm)?, &info::hints(hints)?);
     Ok(())
 }
 
 pub fn comm_get_info(comm: CommArg, info_used: Out<MPI_Info>) -> Result {
-    let (kept, mut used) = (extras(&*comm::get(comm)?).hints.lock().clone(), Info::default());
+    let (kept, mut used) = (extras(&*comm::local(comm)?).hints.lock().clone(), Info::default());
     ASSERTIONS.iter().for_each(|&key| used.set(key, kept.get(key).unwrap_or(b"false")));
     used.set("mpi_memory_alloc_kinds", "mpi,system");
     info_used.put(INFOS.insert(used.into())?)

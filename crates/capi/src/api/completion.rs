@@ -107,19 +107,15 @@ impl Batch {
     #[inline(always)]
     fn collect(self, index: usize, status: StatusOut) -> Result<Result> {
         let request = Request::get(self.handles.get(index))?;
-        Ok(
-            match (self.slots, self.slots.is_none().then(|| request.peek()).transpose()?.flatten())
-            {
-                (Some(slots), _) => {
-                    finish(&request, slots.at(index), request.ask(|id| engine().wait(id))?, status)
-                }
-                (None, Some(outcome)) => request.report(outcome, status),
-                (None, None) => {
-                    status.set_empty();
-                    Ok(())
-                }
-            },
-        )
+        if let Some(slots) = self.slots {
+            let outcome = request.ask(|id| engine().wait(id))?;
+            return Ok(finish(&request, slots.at(index), outcome, status));
+        }
+        let Some(outcome) = request.peek()? else {
+            status.set_empty();
+            return Ok(Ok(()));
+        };
+        Ok(request.report(outcome, status))
     }
 
     /// Reports several requests into consecutive statuses, each with its own error code.
@@ -140,7 +136,7 @@ impl Batch {
         first_failure.map_or(Ok(()), Err)
     }
 
-    /// Up to `most` requests that have ended. Empty if none is active, and `None` if a test found none.
+    /// Up to `most` requests that have ended. Empty if none is active; `None` if a test found none.
     fn ended(self, most: usize) -> Result<Option<Vec<usize>>> {
         self.until(|| {
             let (mut ended, mut active) = (Vec::new(), false);
@@ -295,8 +291,7 @@ pub fn cancel(slot: Out<MPI_Request>) -> Result {
 }
 
 pub fn request_free(slot: Out<MPI_Request>) -> Result {
-    Request::not_null(slot.get())?.free()?;
-    slot.put(MPI_REQUEST_NULL)
+    Request::not_null(slot.get())?.free(slot)
 }
 
 pub fn grequest_start(
@@ -312,5 +307,5 @@ pub fn grequest_start(
 }
 
 pub fn grequest_complete(request: Arg<MPI_Request>) -> Result {
-    Request::not_null(request)?.complete()
+    Request::complete(request)
 }

@@ -21,6 +21,7 @@ pub fn type_free(datatype: Out<MPI_Datatype>) -> Result {
         "{} is predefined, and cannot be freed",
         handle.name()
     );
+    DATATYPES.check_owned(handle)?;
     object.attributes.clear(handle.get())?;
     DATATYPES.release(handle.get());
     datatype.put(MPI_DATATYPE_NULL)

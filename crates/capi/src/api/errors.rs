@@ -14,16 +14,16 @@ pub fn comm_create_errhandler(
 }
 
 pub fn comm_set_errhandler(comm: CommArg, errhandler: Arg<MPI_Errhandler>) -> Result {
-    comm::extras(&*comm::get(comm)?).set_handler(Handler::get(errhandler)?);
+    comm::extras(&*comm::local(comm)?).set_handler(Handler::get(errhandler)?);
     Ok(())
 }
 
 pub fn comm_get_errhandler(comm: CommArg, errhandler: Out<MPI_Errhandler>) -> Result {
-    errhandler.put(comm::extras(&*comm::get(comm)?).handler().hand_out())
+    errhandler.put(comm::extras(&*comm::local(comm)?).handler().hand_out())
 }
 
 pub fn comm_call_errhandler(comm: CommArg, errorcode: Arg<c_int>) -> Result {
-    let (handler, code) = (comm::extras(&*comm::get(comm)?).handler(), errorcode.get());
+    let (handler, code) = (comm::extras(&*comm::local(comm)?).handler(), errorcode.get());
     let message =
         format!("MPI_Comm_call_errhandler: {}", String::from_utf8_lossy(&code::text(code)));
     handler.invoke(comm.get(), code, &message);

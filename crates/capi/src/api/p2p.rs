@@ -64,7 +64,9 @@ impl Outgoing {
 macro_rules! sends {
     ($($send:ident, $isend:ident, $init:ident: $mode:expr;)+) => {$(
         #[inline(always)]
-        pub fn $send(buf: Input, count: Count, datatype: TypeArg, dest: Rank, tag: Tag, comm: CommArg) -> Result {
+        pub fn $send(
+            buf: Input, count: Count, datatype: TypeArg, dest: Rank, tag: Tag, comm: CommArg,
+        ) -> Result {
             let comm = comm::get(comm)?;
             Outgoing::new(buf, count, datatype, dest, tag, &comm)?.send(&comm, $mode)
         }
@@ -190,44 +192,52 @@ pub fn recv_init(
     request.put(request::persistent(Arc::clone(&comm), start)?)
 }
 
-/// The blocking and nonblocking form of a send-receive, with the buffers that it names.
-macro_rules! sendrecv {
-    (
-        $blocking:ident, $nonblocking:ident,
-        ($($first:ident: $first_type:ty),*), ($($second:ident: $second_type:ty),*),
-        $send:expr, $recv:expr
-    ) => {
-        sendrecv!(@form $blocking, ($($first: $first_type),*), ($($second: $second_type),*), $send, $recv,
-            |comm, call, status: StatusArg| StatusOut::new(status)?.report(engine().sendrecv(&comm, &call)?));
-        sendrecv!(@form $nonblocking, ($($first: $first_type),*), ($($second: $second_type),*), $send, $recv,
-            |comm, call, request: RequestOut| request.put(request::plain(engine().isendrecv(&comm, call)?)));
-    };
-    (
-        @form $name:ident, ($($first:ident: $first_type:ty),*), ($($second:ident: $second_type:ty),*),
-        $send:expr, $recv:expr, |$comm:ident, $call:ident, $last:ident: $last_type:ty| $run:expr
-    ) => {
-        pub fn $name(
-            $($first: $first_type,)* dest: Rank, sendtag: Tag,
-            $($second: $second_type,)* source: Rank, recvtag: Tag, comm: CommArg, $last: $last_type,
-        ) -> Result {
-            let ($comm, source, recv_tag) = wanted(source, recvtag, comm)?;
-            let (dest, send_tag) = (check::dest(dest, &$comm)?, check::tag(sendtag)?);
-            let $call = SendRecv { send: $send, dest, send_tag, recv: $recv, source, recv_tag };
-            $run
-        }
-    };
+/// Checks the arguments that all send-receives have. With no `send`, the buffer is replaced.
+#[inline(always)]
+fn both_halves(
+    send: Option<Buffer>,
+    recv: Buffer,
+    [dest, sendtag, source, recvtag]: [Arg<c_int>; 4],
+    comm: CommArg,
+) -> Result<(Ref<Comm>, SendRecv)> {
+    let (comm, source, recv_tag) = wanted(source, recvtag, comm)?;
+    let (dest, send_tag) = (check::dest(dest, &comm)?, check::tag(sendtag)?);
+    Ok((comm, SendRecv { send, dest, send_tag, recv, source, recv_tag }))
 }
 
-sendrecv!(
-    sendrecv, isendrecv,
-    (sendbuf: Input, sendcount: Count, sendtype: TypeArg), (recvbuf: Output, recvcount: Count, recvtype: TypeArg),
-    Some(buffer(sendbuf, sendcount, sendtype)?), buffer(recvbuf, recvcount, recvtype)?
-);
-sendrecv!(
-    sendrecv_replace, isendrecv_replace,
-    (buf: Output, count: Count, datatype: TypeArg), (),
-    None, buffer(buf, count, datatype)?
-);
+/// Turns a description of a send-receive into its blocking and its nonblocking form.
+macro_rules! sendrecvs {
+    ($($blocking:ident, $nonblocking:ident($($name:ident: $type:ty),+) $describe:block)+) => {$(
+        pub fn $blocking($($name: $type,)+ status: StatusArg) -> Result {
+            let ((comm, call), status) = ($describe, StatusOut::new(status)?);
+            status.report(engine().sendrecv(&comm, &call)?)
+        }
+
+        pub fn $nonblocking($($name: $type,)+ request: RequestOut) -> Result {
+            let (comm, call) = $describe;
+            request.put(request::plain(engine().isendrecv(&comm, call)?))
+        }
+    )+};
+}
+
+sendrecvs! {
+    sendrecv, isendrecv(
+        sendbuf: Input, sendcount: Count, sendtype: TypeArg, dest: Rank, sendtag: Tag,
+        recvbuf: Output, recvcount: Count, recvtype: TypeArg, source: Rank, recvtag: Tag,
+        comm: CommArg
+    ) {
+        let send = buffer(sendbuf, sendcount, sendtype)?;
+        let recv = buffer(recvbuf, recvcount, recvtype)?;
+        both_halves(Some(send), recv, [dest, sendtag, source, recvtag], comm)?
+    }
+
+    sendrecv_replace, isendrecv_replace(
+        buf: Output, count: Count, datatype: TypeArg, dest: Rank, sendtag: Tag, source: Rank,
+        recvtag: Tag, comm: CommArg
+    ) {
+        both_halves(None, buffer(buf, count, datatype)?, [dest, sendtag, source, recvtag], comm)?
+    }
+}
 
 pub fn probe(source: Rank, tag: Tag, comm: CommArg, status: StatusArg) -> Result {
     let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);

@@ -34,7 +34,10 @@ fn transfer(
         "{len} bytes at position {start} exceed {name}, which is {limit}"
     );
     if len > 0 {
-        copy(format, &data, &packed.items(start as isize, len, Datatype::basic(Basic::Byte))?);
+        let byte = Datatype::basic(Basic::Byte);
+        // Only seen from its start is a null buffer unlike `MPI_BOTTOM`.
+        packed.items(0, end, byte)?;
+        copy(format, &data, &packed.items(start as isize, len, byte)?);
     }
     position.put_checked(end as i64)
 }

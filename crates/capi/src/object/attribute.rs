@@ -1,7 +1,6 @@
 //! Attributes, which programs cache on objects.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -21,8 +20,6 @@ pub enum Owner {
 pub struct Key {
     owner: Owner,
     functions: KeyFunctions,
-    /// The program has let go of it. It lives on while attributes use it.
-    freed: AtomicBool,
 }
 
 static KEYS: Table<Key> = Table::new(Kind {
@@ -33,7 +30,7 @@ static KEYS: Table<Key> = Table::new(Kind {
 });
 
 pub fn create_key(owner: Owner, functions: KeyFunctions) -> Result<c_int> {
-    KEYS.insert(Key { owner, functions, freed: false.into() })
+    KEYS.insert(Key { owner, functions })
 }
 
 pub fn key(handle: Arg<c_int>, owner: Owner) -> Result<Held<Key>> {
@@ -46,11 +43,10 @@ pub fn key(handle: Arg<c_int>, owner: Owner) -> Result<Held<Key>> {
     Ok(KEYS.hold(handle.get()))
 }
 
+/// The key lives on while attributes use it. Until then it may be freed again, since libraries
+/// do that in the delete callback, which runs once for each object.
 pub fn free_key(handle: Arg<c_int>, owner: Owner) -> Result {
     let _held = key(handle, owner)?;
-    if KEYS.get(handle)?.freed.swap(true, Ordering::Relaxed) {
-        return Err(KEYS.refuse(handle));
-    }
     KEYS.release(handle.get());
     Ok(())
 }
@@ -59,9 +55,15 @@ pub fn free_key(handle: Arg<c_int>, owner: Owner) -> Result {
 struct Attribute {
     key: Held<Key>,
     value: Opaque,
+    /// Its delete callback is running, and neither that nor another thread may start it again.
+    leaving: bool,
 }
 
 impl Attribute {
+    fn stays_under(&self, key: &Held<Key>) -> bool {
+        self.key.handle() == key.handle() && !self.leaving
+    }
+
     fn call<R>(&self, call: impl FnOnce(&KeyFunctions, c_int, Opaque) -> R) -> R {
         let key = self.key.object().expect("an attribute holds its key");
         call(&key.functions, self.key.handle(), self.value)
@@ -73,39 +75,59 @@ impl Attribute {
 pub struct Attributes(Mutex<Vec<Attribute>>);
 
 impl Attributes {
-    fn find(&self, key: &Held<Key>) -> Option<Attribute> {
-        self.0.lock().iter().find(|attribute| attribute.key.handle() == key.handle()).cloned()
-    }
-
     pub fn get(&self, key: &Held<Key>) -> Option<Opaque> {
-        self.find(key).map(|attribute| attribute.value)
+        self.0.lock().iter().rfind(|it| it.key.handle() == key.handle()).map(|it| it.value)
     }
 
     pub fn set(&self, owner: c_int, key: Held<Key>, value: Opaque) -> Result {
-        self.delete(owner, &key)?;
-        self.0.lock().push(Attribute { key, value });
-        Ok(())
+        // Another thread may set the key while the old value's callback runs.
+        loop {
+            self.delete(owner, &key)?;
+            let mut list = self.0.lock();
+            if !list.iter().any(|it| it.stays_under(&key)) {
+                list.push(Attribute { key, value, leaving: false });
+                return Ok(());
+            }
+        }
     }
 
     /// The attribute stays if its callback fails.
     pub fn delete(&self, owner: c_int, key: &Held<Key>) -> Result {
-        if let Some(attribute) = self.find(key) {
-            attribute.call(|functions, key, value| functions.delete(owner, key, value))?;
-            self.0.lock().retain(|other| other.key.handle() != key.handle());
-        }
-        Ok(())
+        self.delete_newest(owner, |it| it.stays_under(key)).map(drop)
     }
 
     /// Deletes all, newest first, as the standard demands of `MPI_COMM_SELF`.
     pub fn clear(&self, owner: c_int) -> Result {
-        let newest = || self.0.lock().last().map(|attribute| attribute.key.clone());
-        std::iter::from_fn(newest).try_for_each(|key| self.delete(owner, &key))
+        while self.delete_newest(owner, |it| !it.leaving)? {}
+        Ok(())
+    }
+
+    /// False if no attribute is `chosen`.
+    fn delete_newest(&self, owner: c_int, chosen: impl Fn(&Attribute) -> bool) -> Result<bool> {
+        let claimed = self.0.lock().iter_mut().rfind(|it| chosen(it)).map(|it| {
+            it.leaving = true;
+            it.clone()
+        });
+        let Some(claimed) = claimed else { return Ok(false) };
+        let result = claimed.call(|functions, key, value| functions.delete(owner, key, value));
+        let identity = |it: &Attribute| (it.key.handle(), it.value.0, it.leaving);
+        let mut list = self.0.lock();
+        let index = list.iter().position(|it| identity(it) == identity(&claimed));
+        let index = index.expect("only the call that claims an attribute removes it");
+        match result {
+            Ok(()) => _ = list.remove(index),
+            Err(_) => list[index].leaving = false,
+        }
+        result.map(|()| true)
     }
 
     /// Gives a duplicate of `owner` what the keys' callbacks choose. If one fails, it gets none.
     pub fn copy_to(&self, owner: c_int, target: &Self, target_handle: c_int) -> Result {
         let attributes = self.0.lock().clone();
         let copy = |attribute: Attribute| {
+            // An earlier callback may have replaced or deleted it.
+            let current = self.0.lock().iter().find(|it| it.stays_under(&attribute.key)).cloned();
+            let Some(attribute) = current else { return Ok(()) };
             let value =
                 attribute.call(|functions, key, value| functions.copy(owner, key, value))?;
             target.0.lock().extend(value.map(|value| Attribute { value, ..attribute }));

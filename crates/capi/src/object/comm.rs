@@ -96,9 +96,15 @@ pub fn find(handle: MPI_Comm) -> Option<Arc<Comm>> {
     lookup(handle).map(|comm| Arc::clone(&comm))
 }
 
+/// For calls that send nothing. Bindings make them on the result of an unfinished `MPI_Comm_idup`.
+#[inline(always)]
+pub fn local(handle: Arg<MPI_Comm>) -> Result<Ref<Comm>> {
+    lookup(handle.get()).ok_or_else(|| COMMS.refuse(handle))
+}
+
 #[inline(always)]
 pub fn get(handle: Arg<MPI_Comm>) -> Result<Ref<Comm>> {
-    let (comm, name) = (lookup(handle.get()).ok_or_else(|| COMMS.refuse(handle))?, handle.name());
+    let (comm, name) = (local(handle)?, handle.name());
     ensure!(comm.is_ready(), MPI_ERR_COMM, "the MPI_Comm_idup that makes {name} has not completed");
     Ok(comm)
 }

@@ -26,15 +26,14 @@ impl Handler {
 
     pub fn get(handle: Arg<MPI_Errhandler>) -> Result<Self> {
         if !matches!(handle.get(), MPI_ERRORS_ARE_FATAL | MPI_ERRORS_ABORT | MPI_ERRORS_RETURN) {
-            ERRHANDLERS.get(handle)?;
+            ERRHANDLERS.check_owned(handle)?;
         }
         Ok(Self(ERRHANDLERS.hold(handle.get())))
     }
 
     /// A handle that the program must free.
     pub fn hand_out(&self) -> MPI_Errhandler {
-        ERRHANDLERS.retain(self.0.handle());
-        self.0.handle()
+        self.0.hand_out()
     }
 
     pub fn invoke(&self, comm: MPI_Comm, code: c_int, message: &str) {

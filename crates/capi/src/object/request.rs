@@ -84,6 +84,9 @@ impl Request {
         let special = Arc::clone(&*SPECIAL.get(handle)?);
         let id = match &*special {
             Special::Persistent { active, .. } => *active.lock(),
+            Special::Generalized { stage, .. } if stage.lock().freed => {
+                return Err(SPECIAL.refuse(handle));
+            }
             Special::Generalized { id, .. } => Some(*id),
         };
         Ok(Self { handle, id, special: Some(special) })
@@ -168,18 +171,21 @@ impl Request {
         self.ask(|id| engine().cancel(id)).map(drop)
     }
 
-    pub fn free(&self) -> Result {
+    pub fn free(&self, slot: Out<MPI_Request>) -> Result {
         if self.special.as_deref().is_some_and(|it| matches!(it, Special::Generalized { .. })) {
+            // It is gone even if its callback fails.
+            slot.set(MPI_REQUEST_NULL);
             return self.advance(|stage| &mut stage.freed);
         }
         self.ask(|id| engine().release(id))?;
         SPECIAL.release(self.handle.get());
-        Ok(())
+        slot.put(MPI_REQUEST_NULL)
     }
 
-    /// `MPI_Grequest_complete`.
-    pub fn complete(&self) -> Result {
-        self.advance(|stage| &mut stage.complete)
+    /// `MPI_Grequest_complete`, the one call that may follow `MPI_Request_free`.
+    pub fn complete(handle: Arg<MPI_Request>) -> Result {
+        let special = SPECIAL.find(handle.get()).map(|special| Arc::clone(&special));
+        Self { handle, id: None, special }.advance(|stage| &mut stage.complete)
     }
 
     fn advance(&self, flag: fn(&mut Stage) -> &mut bool) -> Result {
