@@ -1,0 +1,75 @@
+//! The C library, through the cases of the programs in `tests/programs/library`.
+
+mod api;
+mod errors;
+mod example;
+mod messages;
+mod waiting;
+
+use std::sync::{PoisonError, RwLock};
+
+use muster_tests::{Job, mpi};
+
+/// The settings that choose each way of moving messages.
+const TRANSPORTS: [&[(&str, &str)]; 2] =
+    [&[("MUSTER_SINGLE_COPY", "on")], &[("MUSTER_SINGLE_COPY", "off")]];
+
+static MACHINE: RwLock<()> = RwLock::new(());
+
+/// Runs a test that can share the machine with others.
+fn shared<R>(test: impl FnOnce() -> R) -> R {
+    let _turn = MACHINE.read().unwrap_or_else(PoisonError::into_inner);
+    test()
+}
+
+/// Runs a test that needs much memory, or the CPUs to itself.
+fn alone<R>(test: impl FnOnce() -> R) -> R {
+    let _turn = MACHINE.write().unwrap_or_else(PoisonError::into_inner);
+    test()
+}
+
+fn case(ranks: usize, program: &str, name: &str) -> Job {
+    mpi(ranks, &format!("library/{program}")).arg(name)
+}
+
+/// The same job, once for each transport.
+fn on_each_transport(job: impl Fn() -> Job) -> impl Iterator<Item = Job> {
+    let set = |job: Job, &(name, value): &(&str, &str)| job.env(name, value);
+    TRANSPORTS.into_iter().map(move |settings| settings.iter().fold(job(), set))
+}
+
+/// Every rank reaches the end of its case, and nothing else is printed.
+#[track_caller]
+fn passes(ranks: usize, job: Job) {
+    job.run().succeeded().silently().printed(vec!["passed"; ranks]);
+}
+
+/// Runs a case that moves no messages of its own.
+fn once(ranks: usize, program: &str, name: &str) {
+    shared(|| passes(ranks, case(ranks, program, name)));
+}
+
+/// Runs a case on each transport.
+fn everywhere(ranks: usize, program: &str, name: &str) {
+    let jobs = on_each_transport(|| case(ranks, program, name));
+    shared(|| jobs.for_each(|job| passes(ranks, job)));
+}
+
+/// A module for each program, with a test for each case: `case: runner [rank counts];`.
+macro_rules! cases {
+    ($($program:ident { $($case:ident: $runner:ident $ranks:expr;)+ })+) => {$(
+        mod $program {
+            use super::*;
+            $(
+                #[test]
+                fn $case() {
+                    for ranks in $ranks {
+                        $runner(ranks, stringify!($program), stringify!($case));
+                    }
+                }
+            )+
+        }
+    )+};
+}
+
+use cases;
