@@ -54,11 +54,18 @@ macro_rules! error {
     };
 }
 
+/// Runs a closure away from the hot path, which then need not put what it captures in memory.
+#[cold]
+#[inline(never)]
+pub fn aside(make: impl FnOnce() -> Error) -> Error {
+    make()
+}
+
 /// Returns an [`Error`] unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $class:expr, $($message:tt)+) => {
         if !$condition {
-            return Err($crate::error::error!($class, $($message)+));
+            return Err($crate::error::aside(move || $crate::error::error!($class, $($message)+)));
         }
     };
 }

@@ -49,7 +49,7 @@ impl Base {
         let (name, base) = (self.name, self.address.wrapping_offset(offset));
         let size = count.checked_mul(datatype.size()).filter(|&size| size <= isize::MAX as usize);
         ensure!(size.is_some(), MPI_ERR_COUNT, "{count} items of {name} exceed the address space");
-        if size != Some(0) && self.address.addr().wrapping_add(1) <= 1 {
+        if size != Some(0) && (self.address.is_null() || self.is_in_place()) {
             ensure!(!self.is_in_place(), MPI_ERR_BUFFER, "{name} cannot be MPI_IN_PLACE here");
             let first = base.wrapping_offset(datatype.true_lb()).addr() as isize;
             ensure!(first >= FIRST_PAGE, MPI_ERR_BUFFER, "{name} is a null pointer");
@@ -59,13 +59,16 @@ impl Base {
     }
 }
 
-/// The buffer that three arguments describe.
+/// The buffer that three arguments describe. An empty one needs no datatype, as in MPICH.
 #[inline(always)]
 pub fn buffer(
     base: impl Into<Base>,
     count: Arg<i64>,
     datatype: Arg<MPI_Datatype>,
 ) -> Result<Buffer> {
+    if datatype.get() == MPI_DATATYPE_NULL && count.get() == 0 {
+        return Ok(Buffer::empty());
+    }
     base.into().items(0, count.natural(MPI_ERR_COUNT)?, &*datatype::committed(datatype)?)
 }
 

@@ -150,6 +150,7 @@ BAD_CASE(pointers)
     REFUSED(BUFFER, "buf", Irecv, MPI_IN_PLACE, 1, MPI_INT, 0, 0, WORLD, &request);
     REFUSED(BUFFER, "recvbuf", Allreduce, out, NULL, 1, MPI_INT, MPI_SUM, WORLD);
     REFUSED(BUFFER, "MPI_IN_PLACE", Allreduce, in, in, 1, MPI_INT, MPI_SUM, WORLD);
+    REFUSED(BUFFER, "MPI_IN_PLACE", Exscan, in, in, 1, MPI_INT, MPI_SUM, WORLD);
     REFUSED(BUFFER, "sendbuf", Alltoall, NULL, 1, MPI_INT, in, 1, MPI_INT, WORLD);
     REFUSED(BUFFER, "inbuf", Reduce_local, MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM);
     REFUSED(BUFFER, "outbuf", Pack, out, 1, MPI_INT, NULL, 9000, &(int){8000}, WORLD);

@@ -156,3 +156,22 @@ CASE(an_unfinished_duplicate_takes_local_calls)
     CHECK_STR(name, "copy");
     check_comm(comm, "01234", NULL);
 }
+
+CASE(dimensions_are_as_close_as_they_can_be)
+{
+    static const int rows[][7] = {
+        /* nodes, given, expected */
+        {1, 0, 0, 0, 1, 1, 1},    {7, 0, 0, 0, 7, 1, 1},   {6, 0, 3, 0, 2, 3, 1},
+        {72, 0, 1, 0, 9, 1, 8},   {360, 0, 0, 0, 9, 8, 5}, {24, 2, 3, 4, 2, 3, 4},
+        {INT_MAX, 0, 0, 0, INT_MAX, 1, 1}, {1 << 30, 0, 0, 0, 1024, 1024, 1024},
+    };
+    for (int row = 0; row < LENGTH(rows); row++) {
+        int dims[] = {rows[row][1], rows[row][2], rows[row][3]};
+        MPI_Dims_create(rows[row][0], 3, dims);
+        for (int i = 0; i < 3; i++) CHECK_EQ(dims[i], rows[row][4 + i]);
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    CHECK_CLASS(MPI_Dims_create(7, 2, (int[]){0, 3}), MPI_ERR_DIMS);
+    CHECK_CLASS(MPI_Dims_create(8, 2, (int[]){2, 2}), MPI_ERR_DIMS);
+    CHECK_CLASS(MPI_Dims_create(8, 2, (int[]){0, -2}), MPI_ERR_DIMS);
+}

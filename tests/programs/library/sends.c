@@ -196,3 +196,11 @@ CASE(a_freed_send_still_arrives)
         CHECK_FILLED(buffer, MIB, 5);
     }
 }
+
+CASE(an_empty_message_needs_no_datatype)
+{
+    MPI_Status status;
+    MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, 0, 7, NULL, 0, MPI_DATATYPE_NULL, 0, MPI_ANY_TAG, WORLD,
+                 &status);
+    CHECK_EQ(status.MPI_TAG, 7);
+}

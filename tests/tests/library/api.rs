@@ -11,6 +11,7 @@ cases! {
         persistent_requests_outlive_their_arguments: everywhere [2];
         a_cancelled_message_never_arrives_and_any_other_does: everywhere [2];
         a_freed_send_still_arrives: everywhere [2];
+        an_empty_message_needs_no_datatype: once [1];
     }
     completion {
         one: once [1];
@@ -42,6 +43,7 @@ cases! {
         intracommunicators: everywhere [5];
         intercommunicators: everywhere [5];
         an_unfinished_duplicate_takes_local_calls: once [5];
+        dimensions_are_as_close_as_they_can_be: once [1];
     }
     collectives {
         on_an_intracommunicator: everywhere [1, 2, 5];

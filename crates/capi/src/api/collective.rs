@@ -338,7 +338,8 @@ fn prefix(
     comm: &Comm,
 ) -> Result<Collective> {
     ensure!(comm.remote_group().is_none(), MPI_ERR_COMM, "comm must not be an intercommunicator");
-    if !inclusive && comm.rank() == 0 && !Base::from(sendbuf).is_in_place() {
+    let is_apart = !Base::from(sendbuf).is_in_place() && sendbuf.get() != recvbuf.get();
+    if !inclusive && comm.rank() == 0 && is_apart {
         // Rank 0 gets no result, and need give no buffer for one.
         let send = buffer(sendbuf, count, datatype)?;
         let op = op::reduction(op, datatype, send.datatype())?;

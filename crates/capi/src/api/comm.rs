@@ -46,13 +46,7 @@ pub fn comm_test_inter(comm: CommArg, flag: Out<c_int>) -> Result {
     flag.put(comm::local(comm)?.remote_group().is_some().into())
 }
 
-/// No call that gives a communicator a topology is implemented.
-pub fn topo_test(comm: CommArg, status: Out<c_int>) -> Result {
-    comm::local(comm)?;
-    status.put(MPI_UNDEFINED)
-}
-
-/// Nor is one that spawns a process.
+/// No call that spawns a process is implemented.
 pub fn comm_get_parent(parent: Out<MPI_Comm>) -> Result {
     parent.put(MPI_COMM_NULL)
 }

@@ -13,8 +13,25 @@ type Handles = Arg<*mut MPI_Request>;
 
 #[inline(always)]
 pub fn wait(slot: Out<MPI_Request>, status: StatusArg) -> Result {
-    let (request, status) = (Request::get(slot.get())?, StatusOut::new(status)?);
-    finish(&request, slot, request.ask(|id| engine().wait(id))?, status)
+    wait_for(slot, StatusOut::new(status)?)?
+}
+
+/// The outer error is about the handle, and the inner one is the operation's own.
+#[inline(always)]
+fn wait_for(slot: Out<MPI_Request>, status: StatusOut) -> Result<Result> {
+    if let Some(id) = request::as_plain(slot.get().get())
+        && let Ok(outcome) = engine().wait(id)
+    {
+        slot.set(MPI_REQUEST_NULL);
+        return Ok(status.report(outcome));
+    }
+    wait_for_other(slot, status)
+}
+
+#[inline(never)]
+fn wait_for_other(slot: Out<MPI_Request>, status: StatusOut) -> Result<Result> {
+    let request = Request::get(slot.get())?;
+    Ok(finish(&request, slot, request.ask(|id| engine().wait(id))?, status))
 }
 
 /// Concludes a request, which has no outcome if it was null or inactive.
@@ -106,11 +123,10 @@ impl Batch {
     /// Reports one request, waiting for it if need be. The inner result is the operation's own.
     #[inline(always)]
     fn collect(self, index: usize, status: StatusOut) -> Result<Result> {
-        let request = Request::get(self.handles.get(index))?;
         if let Some(slots) = self.slots {
-            let outcome = request.ask(|id| engine().wait(id))?;
-            return Ok(finish(&request, slots.at(index), outcome, status));
+            return wait_for(slots.at(index), status);
         }
+        let request = Request::get(self.handles.get(index))?;
         let Some(outcome) = request.peek()? else {
             status.set_empty();
             return Ok(Ok(()));

@@ -17,11 +17,12 @@ mod op;
 mod p2p;
 mod pack;
 mod status;
+mod topology;
 mod type_create;
 
 pub use {
     attribute::*, collective::*, comm::*, completion::*, convert::*, datatype::*, environment::*,
-    errors::*, group::*, info::*, op::*, p2p::*, pack::*, status::*, type_create::*,
+    errors::*, group::*, info::*, op::*, p2p::*, pack::*, status::*, topology::*, type_create::*,
 };
 
 /// What nearly every function here needs.

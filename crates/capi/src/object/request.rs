@@ -47,6 +47,11 @@ pub fn plain(id: RequestId) -> MPI_Request {
     (PLAIN | id.bits()) as MPI_Request
 }
 
+#[inline(always)]
+pub fn as_plain(handle: MPI_Request) -> Option<RequestId> {
+    (handle as u32 & PLAIN == PLAIN).then_some(RequestId::from_bits(handle as u32))
+}
+
 pub fn persistent(
     comm: Arc<Comm>,
     start: impl Fn(&Arc<Comm>) -> Result<RequestId> + Send + Sync + 'static,
@@ -71,12 +76,9 @@ pub struct Request {
 impl Request {
     #[inline(always)]
     pub fn get(handle: Arg<MPI_Request>) -> Result<Self> {
-        match handle.get() {
-            MPI_REQUEST_NULL => Ok(Self { handle, id: None, special: None }),
-            bits if bits as u32 & PLAIN == PLAIN => {
-                Ok(Self { handle, id: Some(RequestId::from_bits(bits as u32)), special: None })
-            }
-            _ => Self::special(handle),
+        match as_plain(handle.get()) {
+            None if handle.get() != MPI_REQUEST_NULL => Self::special(handle),
+            id => Ok(Self { handle, id, special: None }),
         }
     }
 
