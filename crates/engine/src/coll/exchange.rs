@@ -24,8 +24,17 @@ pub(crate) struct Exchange<'a> {
     attentive: bool,
     pending: SmallVec<[u32; 4]>,
     error: Option<Error>,
-    /// Outlives `pending`, as long as the exchange ends with [`Self::finish`].
     pub(super) scratch: Scratch,
+}
+
+impl Drop for Exchange<'_> {
+    /// An exchange that is abandoned halfway leaks its memory, since messages may still land there.
+    #[inline]
+    fn drop(&mut self) {
+        if !self.pending.is_empty() {
+            std::mem::forget(std::mem::take(&mut self.scratch));
+        }
+    }
 }
 
 impl<'a> Exchange<'a> {
@@ -50,13 +59,16 @@ impl<'a> Exchange<'a> {
     /// The communicator's next collective, for a caller that waits for nothing else.
     #[inline]
     pub fn next(engine: &'a Engine, comm: &'a Comm) -> Self {
-        let tag = comm.next_tag(Class::Collective);
-        Self { attentive: true, ..Self::new(engine, comm, Class::Collective, tag) }
+        let mut exchange =
+            Self::new(engine, comm, Class::Collective, comm.next_tag(Class::Collective));
+        exchange.attentive = true;
+        exchange
     }
 
     /// Narrows it to some of the members.
-    pub fn among(self, group: &'a Group, rank: usize) -> Self {
-        Self { group, rank, size: group.size(), remote: None, ..self }
+    pub fn among(mut self, group: &'a Group, rank: usize) -> Self {
+        (self.group, self.rank, self.size, self.remote) = (group, rank, group.size(), None);
+        self
     }
 
     /// The rank `steps` places after this one, round the group.
@@ -111,10 +123,11 @@ impl<'a> Exchange<'a> {
     /// Waits for everything that has been posted.
     #[inline]
     pub(super) async fn wait(&mut self) {
-        while let Some(index) = self.pending.pop() {
+        while let Some(&index) = self.pending.last() {
             if let Some(failure) = self.engine.outcome(index).await.failure {
                 self.error.get_or_insert(failure.error);
             }
+            self.pending.pop();
         }
     }
 
