@@ -12,6 +12,8 @@ enum Task {
     Run(xtask::run::Args),
     /// Run all tests
     Test,
+    /// Install third-party programs and run them on Muster
+    Conformance(xtask::conformance::Args),
 }
 
 fn main() -> ExitCode {
@@ -19,6 +21,7 @@ fn main() -> ExitCode {
         Task::Install(args) => xtask::install::main(&args),
         Task::Run(args) => xtask::run::main(&args),
         Task::Test => xtask::test::main(),
+        Task::Conformance(args) => xtask::conformance::main(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

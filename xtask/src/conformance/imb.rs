@@ -1,0 +1,68 @@
+//! The Intel MPI Benchmarks, as Intel compiled them. They check no data.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::Checks;
+use super::job::Job;
+use crate::venv::venv;
+
+/// Fewer repetitions, of every default benchmark at every default size.
+const FLAGS: [&str; 2] = ["-iter", "20,8"];
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+pub fn run(checks: &mut Checks) -> Result<()> {
+    let bin = venv("imb", &["impi-rt==2021.18.1"])?.join("bin");
+    for program in ["IMB-MPI1", "IMB-NBC"] {
+        for ranks in [2, 4] {
+            checks.check(&format!("{}-{ranks}", program.to_lowercase()), |prefix, directory| {
+                let job = Job { prefix, directory, ranks, time_limit: TIME_LIMIT };
+                judge(&job.run(&bin.join(program), &FLAGS)?[0], ranks)
+            });
+        }
+    }
+    Ok(())
+}
+
+/// IMB exits with 0 after many of its own errors, so its report has to be read.
+fn judge(report: &str, ranks: usize) -> Result<String> {
+    let lines = || report.lines().map(str::trim);
+    let listed: Vec<_> = lines()
+        .skip_while(|line| !line.starts_with("# List of Benchmarks to run"))
+        .skip(2)
+        .map_while(|line| line.strip_prefix("# "))
+        .collect();
+    ensure!(!listed.is_empty(), "it listed no benchmarks");
+    for name in &listed {
+        let heading = format!("# Benchmarking {name}");
+        ensure!(lines().any(|line| line == heading), "{name} did not run");
+    }
+    for line in [&format!("# #processes = {ranks}"), "# All processes entering MPI_Finalize"] {
+        ensure!(lines().any(|printed| printed == line), "it did not print `{line}`");
+    }
+    // These stand in a row in place of its times.
+    for given_up in ["time-out", "out-of-mem", "int-overflow"] {
+        ensure!(!report.contains(given_up), "it left out a size with `{given_up}`");
+    }
+    Ok(format!("{} benchmarks ran to their end", listed.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::judge;
+
+    const REPORT: &str = "# List of Benchmarks to run:\n\n# Bcast\n# Barrier\n\n\
+        # Benchmarking Bcast \n# #processes = 2 \n 4 20 0.5\n# Benchmarking Barrier \n\
+        # All processes entering MPI_Finalize\n";
+
+    #[test]
+    fn only_a_whole_report_passes() {
+        assert_eq!(judge(REPORT, 2).unwrap(), "2 benchmarks ran to their end");
+        assert!(judge(REPORT, 4).is_err());
+        for part in ["List of", "Benchmarking Barrier", "MPI_Finalize"] {
+            assert!(judge(&REPORT.replace(part, ""), 2).is_err(), "{part}");
+        }
+        assert!(judge(&REPORT.replace("20 0.5", "time-out."), 2).is_err());
+    }
+}

@@ -1,0 +1,63 @@
+//! The tests of mpi4py that are not run, and why.
+
+use Reason::*;
+
+#[cfg_attr(not(test), expect(dead_code, reason = "only the test below reads the reasons"))]
+pub enum Reason {
+    /// It needs this function, which `spec/` marks as pending.
+    Needs(&'static str),
+    /// It fails on MPICH too: the wheel treats eight optional Fortran types as null.
+    WheelLacksFortranTypes,
+}
+
+/// A module, or a pattern for `module.Class.test`.
+pub const LEFT_OUT: &[(&str, Reason)] = &[
+    ("test_file", Needs("MPI_File_open")),
+    ("test_io", Needs("MPI_File_open")),
+    ("test_errhandler.TestErrhandlerFile.*", Needs("MPI_File_open")),
+    ("test_objmodel.TestObjModel.testSafeFreeCreated", Needs("MPI_File_open")),
+    ("test_util_sync.TestSequentialSelf.*", Needs("MPI_File_open")),
+    ("test_util_sync.TestSequentialWorld.*", Needs("MPI_File_open")),
+    // It calls this as it is imported.
+    ("test_subclass", Needs("MPI_File_open")),
+    ("test_rma", Needs("MPI_Win_create")),
+    ("test_rma_nb", Needs("MPI_Win_create")),
+    ("test_win", Needs("MPI_Win_create")),
+    ("test_msgspec.TestMessageRMA.*", Needs("MPI_Win_create")),
+    ("test_spawn", Needs("MPI_Comm_spawn")),
+    ("test_util_pool.TestProcessPool.*", Needs("MPI_Comm_spawn")),
+    ("test_dynproc", Needs("MPI_Open_port")),
+    ("test_comm_topo", Needs("MPI_Cart_create")),
+    ("test_cco_ngh_buf", Needs("MPI_Cart_create")),
+    ("test_cco_ngh_obj", Needs("MPI_Cart_create")),
+    ("test_cco_pr_ngh_buf", Needs("MPI_Cart_create")),
+    ("test_session", Needs("MPI_Session_init")),
+    ("test_errhandler.TestErrhandlerSession.*", Needs("MPI_Session_init")),
+    // It calls this as it is imported.
+    ("test_exceptions", Needs("MPI_Session_init")),
+    ("test_comm_inter.TestIntercommCreateFromGroups.*", Needs("MPI_Intercomm_create_from_groups")),
+    ("test_p2p_buf_part", Needs("MPI_Psend_init")),
+    // The wheel puts an allreduce in its place, which the test starts out of order with a barrier.
+    ("test_ulfm", Needs("MPIX_Comm_iagree")),
+    ("test_buffer.TestBuffer.testBuffering", Needs("MPI_Buffer_flush")),
+    ("test_comm.*.testBuffering", Needs("MPI_Comm_attach_buffer")),
+    ("test_environ.TestEnviron.testGetHWResourceInfo", Needs("MPI_Get_hw_resource_info")),
+    ("test_mpiabi.TestMPIABI.testGetInfo", Needs("MPI_Abi_get_info")),
+    ("test_mpiabi.TestMPIABI.testGetFortranInfo", WheelLacksFortranTypes),
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_left_out_comes_back_with_its_function() {
+        let pending = muster_spec::pending_functions();
+        for (name, reason) in LEFT_OUT {
+            if let Needs(function) = reason {
+                let is_pending = pending.iter().any(|pending| pending == function);
+                assert!(is_pending, "{function} is done, so {name} must run");
+            }
+        }
+    }
+}

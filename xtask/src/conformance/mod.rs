@@ -1,0 +1,109 @@
+//! `cargo xtask conformance`: programs that others wrote, run on the staged install.
+
+mod abi;
+mod imb;
+mod job;
+mod left_out;
+mod loader;
+mod mpi4py;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use crate::install::stage;
+use crate::workspace::target_dir;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The suites to run [default: all]
+    #[arg(value_name = "NAME")]
+    suites: Vec<Suite>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Suite {
+    /// Our header and exports against MPICH's
+    Abi,
+    /// The Intel MPI Benchmarks
+    Imb,
+    /// The tests of mpi4py
+    Mpi4py,
+}
+
+/// One run of the command, and its tally.
+struct Checks {
+    /// The install under test.
+    prefix: PathBuf,
+    /// Holds a directory for each check, and what the suites download.
+    directory: PathBuf,
+    passed: usize,
+    failed: usize,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let directory = target_dir()?.join("conformance");
+    let mut checks = Checks { prefix: stage()?, directory, passed: 0, failed: 0 };
+    let all = Suite::value_variants().iter();
+    for suite in all.filter(|suite| args.suites.is_empty() || args.suites.contains(suite)) {
+        let (name, installed) = match suite {
+            Suite::Abi => ("abi", abi::run(&mut checks)),
+            Suite::Imb => ("imb", imb::run(&mut checks)),
+            Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks)),
+        };
+        if let Err(error) = installed {
+            checks.failed += 1;
+            println!("FAILED {name}: cannot install it: {error:#}");
+        }
+    }
+    println!("conformance: {} passed, {} failed", checks.passed, checks.failed);
+    if checks.failed > 0 {
+        // Returning an error would print a line after the tally.
+        std::process::exit(1);
+    }
+    Ok(())
+}
+
+impl Checks {
+    /// Calls `check` with the install's prefix and an empty directory, which is kept for its logs.
+    /// It returns a few words on what it saw.
+    fn check(&mut self, name: &str, check: impl FnOnce(&Path, &Path) -> Result<String>) {
+        let (directory, start) = (self.directory.join(name), Instant::now());
+        let result = make_empty(&directory).and_then(|()| check(&self.prefix, &directory));
+        let seconds = start.elapsed().as_secs();
+        match result {
+            Ok(seen) => {
+                self.passed += 1;
+                println!("ok     {name} ({seconds} s): {seen}");
+            }
+            Err(error) => {
+                self.failed += 1;
+                println!("FAILED {name} ({seconds} s): {error:#}");
+                println!("       Its files are in {}", directory.display());
+            }
+        }
+    }
+}
+
+fn make_empty(directory: &Path) -> Result<()> {
+    let make = || {
+        if directory.exists() {
+            fs::remove_dir_all(directory)?;
+        }
+        fs::create_dir_all(directory)
+    };
+    make().with_context(|| format!("cannot make {}", directory.display()))
+}
+
+/// The standard output of a command that has to succeed.
+fn output_of(command: &mut std::process::Command) -> Result<String> {
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed ({})\n{complaint}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,85 @@
+//! The tests in mpi4py's source distribution, run on its wheel by their own `main.py`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::job::Job;
+use super::left_out::LEFT_OUT;
+use super::{Checks, output_of};
+use crate::venv::venv;
+
+const VERSION: &str = "4.1.2";
+const NUMPY: &str = "numpy==2.4.6";
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+pub fn run(checks: &mut Checks) -> Result<()> {
+    let python = venv("mpi4py", &[&format!("mpi4py=={VERSION}"), NUMPY])?.join("bin/python");
+    let main = sources(&python, &checks.directory)?.join("test/main.py");
+    let mut arguments = vec![main.into_os_string(), "--verbose".into(), "--no-builddir".into()];
+    for (name, _) in LEFT_OUT {
+        // A module that is left out is not even imported: some call MPI when they are.
+        arguments.extend(match name.contains('.') {
+            // `main.py` takes a pattern with no star for a substring.
+            true => ["-x".into(), format!("*{name}").into()],
+            false => ["-e".into(), format!(r"^{name}\.py$").into()],
+        });
+    }
+    for ranks in 1..=3 {
+        checks.check(&format!("mpi4py-{ranks}"), |prefix, directory| {
+            let job = Job { prefix, directory, ranks, time_limit: TIME_LIMIT };
+            let outputs = job.run(&python, &arguments)?;
+            let mut counts = Vec::new();
+            for (rank, output) in outputs.iter().enumerate() {
+                // A process that missed its job would call itself rank 0, and pass alone.
+                ensure!(output.contains(&format!("[{rank}@")), "rank {rank} ran as another");
+                counts.push(tally(output).with_context(|| format!("rank {rank} did not pass"))?);
+            }
+            let (passed, skipped) = counts[0];
+            Ok(format!("rank 0 passed {passed} tests and skipped {skipped}"))
+        });
+    }
+    Ok(())
+}
+
+/// The unpacked source distribution.
+fn sources(python: &Path, directory: &Path) -> Result<PathBuf> {
+    let name = format!("mpi4py-{VERSION}");
+    let sources = directory.join(&name);
+    if !sources.is_dir() {
+        fs::create_dir_all(directory)?;
+        let scratch = tempfile::tempdir_in(directory)?;
+        let mut pip = Command::new(python);
+        pip.args(["-m", "pip", "download", "--no-deps", "--no-binary=mpi4py"]);
+        output_of(pip.arg(format!("mpi4py=={VERSION}")).current_dir(&scratch))?;
+        let archive = format!("{name}.tar.gz");
+        output_of(Command::new("tar").args(["-xzf", &archive]).current_dir(&scratch))?;
+        fs::rename(scratch.path().join(name), &sources)?;
+    }
+    Ok(sources)
+}
+
+/// The tests that passed and the skips, if `unittest` closed with success and some test passed.
+fn tally(output: &str) -> Option<(usize, usize)> {
+    let (ran, closing) = output.rsplit_once("\nRan ")?.1.split_once(' ')?;
+    let verdict = closing.lines().nth(2)?.strip_prefix("OK")?;
+    let skipped = match verdict {
+        "" => 0,
+        _ => verdict.strip_prefix(" (skipped=")?.strip_suffix(')')?.parse().ok()?,
+    };
+    let passed = ran.parse::<usize>().ok()?.checked_sub(skipped)?;
+    (passed > 0).then_some((passed, skipped))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_run_with_passes_and_no_failure_has_a_tally() {
+        let tally = |verdict| super::tally(&format!("---\nRan 9 tests in 1.0s\n\n{verdict}\n"));
+        assert_eq!(["OK", "OK (skipped=2)"].map(tally), [Some((9, 0)), Some((7, 2))]);
+        assert_eq!(["FAILED (errors=1)", "OK (skipped=9)", ""].map(tally), [None; 3]);
+    }
+}
