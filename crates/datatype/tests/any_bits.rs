@@ -71,7 +71,7 @@ mod x87 {
     fn a_nan_stays_one_though_its_payload_does_not_fit() {
         for fraction in fractions(112).filter(|fraction| *fraction != 0) {
             let native = from_external32(Basic::LongDouble, INFINITY | fraction);
-            assert!(native >> 63 == 0xffff && native % INTEGER_BIT != 0, "{native:x}");
+            assert!(native >> 63 == 0xffff && native & (INTEGER_BIT - 1) != 0, "{native:x}");
         }
     }
 
