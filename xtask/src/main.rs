@@ -12,6 +12,8 @@ enum Task {
     Run(xtask::run::Args),
     /// Run all tests
     Test,
+    /// Measure Muster beside MPICH, Open MPI and Intel MPI
+    Bench(xtask::bench::Args),
     /// Install third-party programs and run them on Muster
     Conformance(xtask::conformance::Args),
 }
@@ -21,6 +23,7 @@ fn main() -> ExitCode {
         Task::Install(args) => xtask::install::main(&args),
         Task::Run(args) => xtask::run::main(&args),
         Task::Test => xtask::test::main(),
+        Task::Bench(args) => xtask::bench::main(&args),
         Task::Conformance(args) => xtask::conformance::main(&args),
     };
     match result {

@@ -1,0 +1,209 @@
+/* The benchmark that `cargo xtask bench` builds with each MPI.
+ *
+ * Usage: bench DIRECTORY single|multiple
+ *
+ * Every rank connects to the driver's socket in DIRECTORY and sleeps there. For each line
+ * "KERNEL BYTES" it runs that kernel for some milliseconds and answers with microseconds per
+ * operation. So all the MPIs stay up, and take turns faster than the machine's state drifts. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <mpi.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define IGNORE MPI_STATUS_IGNORE
+
+enum { WINDOW = 64, POSTED = 4096 };
+static const double WARM_SECONDS = 0.004, TIMED_SECONDS = 0.012;
+
+static int rank, size, peer, bytes;
+static char *out, *in;
+static _Atomic long *line;
+static MPI_Datatype strided;
+
+static void require(int condition, const char *what) {
+    if (!condition) {
+        fprintf(stderr, "bench: %s\n", what);
+        MPI_Abort(WORLD, 1);
+    }
+}
+
+static double seconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void bounce(int count, MPI_Datatype type) {
+    if (rank == 0) MPI_Send(out, count, type, peer, 0, WORLD);
+    MPI_Recv(in, count, type, peer, 0, WORLD, IGNORE);
+    if (rank == 1) MPI_Send(out, count, type, peer, 0, WORLD);
+}
+
+static void pingpong(void) { bounce(bytes, MPI_BYTE); }
+
+static void vector(void) { bounce(1, strided); }
+
+static void mprobe(void) {
+    MPI_Message message;
+    MPI_Status status;
+    int count;
+    if (rank == 0) MPI_Send(out, bytes, MPI_BYTE, peer, 0, WORLD);
+    MPI_Mprobe(MPI_ANY_SOURCE, 0, WORLD, &message, &status);
+    MPI_Get_count(&status, MPI_BYTE, &count);
+    MPI_Mrecv(in, count, MPI_BYTE, &message, IGNORE);
+    if (rank == 1) MPI_Send(out, bytes, MPI_BYTE, peer, 0, WORLD);
+}
+
+static void stream(void) {
+    MPI_Request requests[WINDOW];
+    MPI_Status statuses[WINDOW];
+    for (int i = 0; i < WINDOW; i++) {
+        size_t at = (size_t)i * (size_t)bytes;
+        if (rank == 0) MPI_Isend(out + at, bytes, MPI_BYTE, peer, 0, WORLD, &requests[i]);
+        else MPI_Irecv(in + at, bytes, MPI_BYTE, peer, 0, WORLD, &requests[i]);
+    }
+    MPI_Waitall(WINDOW, requests, statuses);
+    if (rank == 0) MPI_Recv(NULL, 0, MPI_BYTE, peer, 1, WORLD, IGNORE);
+    else MPI_Send(NULL, 0, MPI_BYTE, peer, 1, WORLD);
+}
+
+/* Each message matches the receive that was posted last. */
+static void posted(void) {
+    static MPI_Request requests[POSTED];
+    static MPI_Status statuses[POSTED];
+    for (int tag = 0; rank == 1 && tag < POSTED; tag++)
+        MPI_Irecv(in + (size_t)tag * (size_t)bytes, bytes, MPI_BYTE, peer, tag, WORLD, &requests[tag]);
+    MPI_Barrier(WORLD);
+    for (int tag = POSTED - 1; rank == 0 && tag >= 0; tag--)
+        MPI_Send(out, bytes, MPI_BYTE, peer, tag, WORLD);
+    if (rank == 1) MPI_Waitall(POSTED, requests, statuses);
+}
+
+static void barrier(void) { MPI_Barrier(WORLD); }
+
+static void allreduce(void) { MPI_Allreduce(out, in, bytes / 8, MPI_DOUBLE, MPI_SUM, WORLD); }
+
+/* The root moves on each time, so that one call cannot run ahead into the next. */
+static void bcast(void) {
+    for (int root = 0; root < 2; root++)
+        MPI_Bcast(rank == root ? out : in, bytes, MPI_BYTE, root, WORLD);
+}
+
+static void alltoall(void) { MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, WORLD); }
+
+static void dup_free(void) {
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &copy);
+    MPI_Comm_free(&copy);
+}
+
+/* No MPI: each rank writes a cache line of its own, which the other polls. */
+static void cache_line(void) {
+    static long turn;
+    turn++;
+    if (rank == 0) atomic_store_explicit(&line[0], turn, memory_order_release);
+    while (atomic_load_explicit(&line[16 * peer], memory_order_acquire) != turn) continue;
+    if (rank == 1) atomic_store_explicit(&line[16], turn, memory_order_release);
+}
+
+static void copy(void) {
+    if (rank == 0) memcpy(in, out, (size_t)bytes);
+}
+
+static const struct kernel {
+    const char *name;
+    void (*run)(void);
+    int operations; /* in one run */
+    int blocks;     /* of BYTES in each buffer, or 0 for one a rank */
+    int delivers;   /* leaves the first byte of rank 0's data at rank 1 */
+} kernels[] = {
+    {"pingpong", pingpong, 2, 1, 1},      {"vector", vector, 2, 2, 1},
+    {"mprobe", mprobe, 2, 1, 1},          {"stream", stream, WINDOW, WINDOW, 1},
+    {"posted", posted, POSTED, POSTED, 1}, {"barrier", barrier, 1, 1, 0},
+    {"allreduce", allreduce, 1, 1, 0},    {"bcast", bcast, 2, 1, 1},
+    {"alltoall", alltoall, 1, 0, 1},      {"dup", dup_free, 1, 1, 0},
+    {"line", cache_line, 2, 1, 0},        {"memcpy", copy, 1, 1, 0},
+};
+
+/* The slowest rank's time for some runs. */
+static double timed(const struct kernel *kernel, long runs) {
+    MPI_Barrier(WORLD);
+    double time = seconds(CLOCK_MONOTONIC);
+    for (long run = 0; run < runs; run++) kernel->run();
+    time = seconds(CLOCK_MONOTONIC) - time;
+    MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_DOUBLE, MPI_MAX, WORLD);
+    return time;
+}
+
+static double measure(const struct kernel *kernel) {
+    size_t len = (size_t)bytes * (size_t)(kernel->blocks ? kernel->blocks : size) + 1;
+    require(!posix_memalign((void **)&out, 4096, len) && !posix_memalign((void **)&in, 4096, len),
+            "out of memory");
+    memset(out, 64 + rank, len);
+    memset(in, 0, len);
+    MPI_Type_vector(bytes / 8, 1, 2, MPI_DOUBLE, &strided);
+    MPI_Type_commit(&strided);
+
+    long runs = 1;
+    double time = timed(kernel, runs);
+    while ((time = timed(kernel, runs)) < WARM_SECONDS) runs *= 2;
+    runs = 1 + (long)((double)runs * TIMED_SECONDS / time);
+    time = timed(kernel, runs);
+
+    require(!kernel->delivers || rank != 1 || bytes < 8 || in[0] == 64, "the data did not arrive");
+    MPI_Type_free(&strided);
+    free(out);
+    free(in);
+    return 1e6 * time / (double)runs / kernel->operations;
+}
+
+/* The CPU time of a rank that waits a second for a message. */
+static double idle(void) {
+    double used = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    if (rank == 1) sleep(1);
+    bounce(0, MPI_BYTE);
+    return 1e6 * (seconds(CLOCK_PROCESS_CPUTIME_ID) - used);
+}
+
+static double answer(const char *name) {
+    for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
+        if (!strcmp(name, kernels[i].name)) return measure(&kernels[i]);
+    require(!strcmp(name, "idle"), "no such kernel");
+    return idle();
+}
+
+int main(int argc, char **argv) {
+    int provided, length, wanted = argc == 3 && !strcmp(argv[2], "multiple") ? MPI_THREAD_MULTIPLE
+                                                                             : MPI_THREAD_SINGLE;
+    MPI_Init_thread(&argc, &argv, wanted, &provided);
+    require(argc == 3 && provided >= wanted && !chdir(argv[1]), "bad arguments");
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    peer = rank ^ 1;
+
+    int file = open("line", O_RDWR | O_CREAT, 0600);
+    require(file >= 0 && !ftruncate(file, 4096), "cannot make the shared page");
+    line = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "socket"};
+    int driver = socket(AF_UNIX, SOCK_STREAM, 0);
+    require(line != MAP_FAILED && !connect(driver, (struct sockaddr *)&address, sizeof address),
+            "cannot reach the driver");
+
+    static char text[MPI_MAX_LIBRARY_VERSION_STRING];
+    MPI_Get_library_version(text, &length);
+    for (char *end; (end = strchr(text, '\n'));) *end = ' ';
+    dprintf(driver, "%d %s\n", rank, text);
+
+    FILE *orders = fdopen(driver, "r");
+    while (fscanf(orders, "%31s %d", text, &bytes) == 2) dprintf(driver, "%f\n", answer(text));
+    return MPI_Finalize();
+}

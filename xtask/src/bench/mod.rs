@@ -1,0 +1,62 @@
+//! `cargo xtask bench`: one benchmark under four MPIs, in interleaved rounds.
+
+mod job;
+mod mpi;
+mod report;
+mod rows;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use anyhow::Result;
+
+use job::Job;
+use mpi::Mpi;
+use rows::{Row, Section};
+
+/// Rounds of the rows that take a second or more each.
+const SLOW_ROUNDS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Measure only these, each KERNEL:BYTES[:RANKS] with a kernel of bench/bench.c
+    #[arg(value_name = "ROW")]
+    rows: Vec<Row>,
+    /// How often each MPI measures each row
+    #[arg(long, default_value_t = 41, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Ask for MPI_THREAD_MULTIPLE
+    #[arg(long)]
+    multiple: bool,
+}
+
+/// A row's microseconds in each round, for each MPI. Only Muster's job measures the hardware.
+type Samples = Vec<Vec<f64>>;
+
+pub fn main(args: &Args) -> Result<()> {
+    let mpis = Mpi::build_all()?;
+    let rows = if args.rows.is_empty() { rows::standard() } else { args.rows.clone() };
+    let mut jobs = BTreeMap::new();
+    let mut samples: Vec<Samples> = vec![vec![Vec::new(); mpis.len()]; rows.len()];
+    for round in 0..usize::from(args.rounds) {
+        eprint!("\rRound {} of {}", round + 1, args.rounds);
+        for (row, samples) in rows.iter().zip(&mut samples) {
+            let takers = if row.section == Section::Hardware { 1 } else { mpis.len() };
+            // Each MPI goes first equally often.
+            for taker in (round..round + takers).map(|turn| turn % takers) {
+                let job = match jobs.entry((taker, row.ranks)) {
+                    Entry::Occupied(job) => job.into_mut(),
+                    Entry::Vacant(place) => {
+                        place.insert(Job::start(&mpis[taker], row.ranks, args.multiple)?)
+                    }
+                };
+                if round < SLOW_ROUNDS || !row.is_slow() {
+                    samples[taker].push(job.measure(row)?);
+                }
+            }
+        }
+    }
+    eprintln!();
+    print!("{}", report::table(&mpis.map(|mpi| mpi.name), &rows, &samples));
+    Ok(())
+}
