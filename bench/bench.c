@@ -8,6 +8,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <mpi.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,6 +135,19 @@ static const struct kernel {
     {"line", cache_line, 2, 1, 0},        {"memcpy", copy, 1, 1, 0},
 };
 
+/* The driver's order can wake all ranks on one CPU, which would punish the MPIs that do not bind.
+ * This spreads them, and gives each its own mask back. */
+static void spread(void) {
+    cpu_set_t mask, one;
+    require(!sched_getaffinity(0, sizeof mask, &mask), "cannot read the CPU mask");
+    CPU_ZERO(&one);
+    for (int cpu = 0, skip = rank % CPU_COUNT(&mask); !CPU_COUNT(&one); cpu++)
+        if (CPU_ISSET(cpu, &mask) && skip-- == 0) CPU_SET(cpu, &one);
+    require(!sched_setaffinity(0, sizeof one, &one), "cannot set the CPU mask");
+    MPI_Barrier(WORLD);
+    require(!sched_setaffinity(0, sizeof mask, &mask), "cannot restore the CPU mask");
+}
+
 /* The slowest rank's time for some runs. */
 static double timed(const struct kernel *kernel, long runs) {
     MPI_Barrier(WORLD);
@@ -153,6 +167,7 @@ static double measure(const struct kernel *kernel) {
     MPI_Type_vector(bytes / 8, 1, 2, MPI_DOUBLE, &strided);
     MPI_Type_commit(&strided);
 
+    spread();
     long runs = 1;
     double time = timed(kernel, runs);
     while ((time = timed(kernel, runs)) < WARM_SECONDS) runs *= 2;
