@@ -34,14 +34,22 @@ macro_rules! int {
 
 int!(i32, isize, i64);
 
-/// A parameter's name, and the index if this is one element of it.
+/// A parameter's place in the list of names, below one more than the index if this is one element
+/// of it. One word, so that an [`Arg`] stays in registers.
 #[derive(Clone, Copy)]
-pub struct Name(&'static str, Option<u32>);
+pub struct Name(u64);
+
+impl Name {
+    #[inline(always)]
+    fn element(self, index: usize) -> Self {
+        Self(self.0 | (index as u64 + 1) << u16::BITS)
+    }
+}
 
 impl Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)?;
-        self.1.map_or(Ok(()), |index| write!(f, "[{index}]"))
+        f.write_str(crate::exports::PARAMETERS[usize::from(self.0 as u16)])?;
+        (self.0 >> u16::BITS).checked_sub(1).map_or(Ok(()), |index| write!(f, "[{index}]"))
     }
 }
 
@@ -55,8 +63,8 @@ impl<T: Copy> Arg<T> {
     /// # Safety
     /// If `value` is a pointer, it is null or what the standard demands of this parameter.
     #[inline(always)]
-    pub unsafe fn new(value: T, name: &'static str) -> Self {
-        Self { value, name: Name(name, None) }
+    pub unsafe fn new(value: T, name: u16) -> Self {
+        Self { value, name: Name(name.into()) }
     }
 
     #[inline(always)]
@@ -105,7 +113,7 @@ impl<T: Copy> Arg<*mut T> {
         if len > 0 {
             not_null(self.value, self.name)?;
         }
-        Ok(ArrayMut(Array { start: self.value, len, name: self.name.0 }))
+        Ok(ArrayMut(Array { start: self.value, len, name: self.name }))
     }
 }
 
@@ -143,7 +151,7 @@ impl Arg<*mut c_char> {
 pub struct Array<T> {
     start: *mut T,
     len: usize,
-    name: &'static str,
+    name: Name,
 }
 
 impl<T: Copy> Array<T> {
@@ -157,7 +165,7 @@ impl<T: Copy> Array<T> {
         assert!(index < self.len);
         // SAFETY: the array was vouched for, and the index is inside it.
         let value = unsafe { self.start.add(index).read_unaligned() };
-        Arg { value, name: Name(self.name, Some(index as u32)) }
+        Arg { value, name: self.name.element(index) }
     }
 
     #[inline]
@@ -180,10 +188,7 @@ impl<T: Copy> ArrayMut<T> {
     #[inline]
     pub fn at(self, index: usize) -> Out<T> {
         assert!(index < self.0.len);
-        Out {
-            pointer: self.0.start.wrapping_add(index),
-            name: Name(self.0.name, Some(index as u32)),
-        }
+        Out { pointer: self.0.start.wrapping_add(index), name: self.0.name.element(index) }
     }
 
     #[inline]
@@ -203,8 +208,8 @@ impl<T: Copy> Out<T> {
     /// # Safety
     /// `pointer` is null or points at a `T` until the call returns.
     #[inline(always)]
-    pub unsafe fn new(pointer: *mut T, name: &'static str) -> Result<Self> {
-        let name = Name(name, None);
+    pub unsafe fn new(pointer: *mut T, name: u16) -> Result<Self> {
+        let name = Name(name.into());
         not_null(pointer, name).map(|()| Self { pointer, name })
     }
 

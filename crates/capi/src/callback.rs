@@ -5,6 +5,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use muster_datatype::displaced;
 use muster_engine::Buffer;
 
 use crate::abi::*;
@@ -122,7 +123,7 @@ impl OpFunction {
         for first in (0..right.count()).step_by(most) {
             let offset = right.datatype().extent() * first as isize;
             let [left_base, right_base] =
-                [left, right].map(|of| of.base().wrapping_offset(offset).cast());
+                [left, right].map(|of| displaced(of.base(), offset).cast());
             let (count, mut datatype) = (most.min(right.count() - first), datatype);
             // SAFETY: see the module.
             unsafe {

@@ -84,7 +84,7 @@ impl From<muster_engine::Error> for Error {
             RankOutOfRange { .. } | RankRepeated(_) => MPI_ERR_RANK,
             NoBufferSpace { .. } => MPI_ERR_BUFFER,
             NoMemory(_) | TooManyRequests => MPI_ERR_NO_MEM,
-            UnknownRequest => MPI_ERR_REQUEST,
+            UnknownRequest | UnknownMessage => MPI_ERR_REQUEST,
         };
         error!(class, "{cause}")
     }

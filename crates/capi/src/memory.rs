@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 
-use muster_datatype::{Cursor, Datatype};
+use muster_datatype::{Cursor, Datatype, displaced};
 use muster_engine::Buffer;
 use parking_lot::Mutex;
 
@@ -46,12 +46,12 @@ impl Base {
     /// `count` items that begin `offset` bytes from here, as the call's other arguments say.
     #[inline(always)]
     pub fn items(self, offset: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {
-        let (name, base) = (self.name, self.address.wrapping_offset(offset));
+        let (name, base) = (self.name, displaced(self.address, offset));
         let size = count.checked_mul(datatype.size()).filter(|&size| size <= isize::MAX as usize);
         ensure!(size.is_some(), MPI_ERR_COUNT, "{count} items of {name} exceed the address space");
         if size != Some(0) && (self.address.is_null() || self.is_in_place()) {
             ensure!(!self.is_in_place(), MPI_ERR_BUFFER, "{name} cannot be MPI_IN_PLACE here");
-            let first = base.wrapping_offset(datatype.true_lb()).addr() as isize;
+            let first = displaced(base, datatype.true_lb()).addr() as isize;
             ensure!(first >= FIRST_PAGE, MPI_ERR_BUFFER, "{name} is a null pointer");
         }
         // SAFETY: the program lends the buffer as the standard demands, and the size was checked.

@@ -6,6 +6,6 @@
 /// would tell the compiler that the result is still in the object of `base`, so this is done on
 /// integers.
 #[inline(always)]
-pub(crate) fn displaced(base: *const u8, offset: isize) -> *mut u8 {
+pub fn displaced(base: *const u8, offset: isize) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(base.expose_provenance().wrapping_add_signed(offset))
 }

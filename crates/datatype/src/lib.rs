@@ -20,6 +20,7 @@ mod signature;
 mod transfer;
 mod walk;
 
+pub use address::displaced;
 pub use array::{Distribution, Order};
 pub use basic::{Basic, TypeClass};
 pub use cursor::{Cursor, copy};

@@ -6,8 +6,8 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use muster_datatype::{Basic, Cursor, Datatype, Kernel};
-use muster_transport::{Denied, Process, Transport};
+use muster_datatype::{Basic, Cursor, Datatype, Kernel, displaced};
+use muster_transport::{Denied, Header, Process, Transport, copy};
 
 use crate::{Error, Result};
 
@@ -71,13 +71,13 @@ impl Buffer {
     pub(crate) fn items(&self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.count);
         let offset = self.datatype.extent().wrapping_mul(range.start as isize);
-        let base = self.base.wrapping_offset(offset);
+        let base = displaced(self.base, offset);
         Self { base, count: range.len(), datatype: self.datatype.clone() }
     }
 
     #[inline]
     fn start(&self) -> Option<*mut u8> {
-        self.datatype.contiguous(self.count).map(|offset| self.base.wrapping_offset(offset))
+        self.datatype.contiguous(self.count).map(|offset| displaced(self.base, offset))
     }
 
     /// The same memory as plain bytes, if it has no gaps.
@@ -112,15 +112,29 @@ impl Buffer {
         }
     }
 
-    /// Copies all the data to `out`, which has its size.
+    /// Sends all the data in one frame. False if there is no room.
     #[inline(always)]
-    pub(crate) fn read(&self, out: &mut [u8]) {
-        assert!(out.len() == self.size());
+    pub(crate) fn send(&self, transport: &mut dyn Transport, to: Process, header: &Header) -> bool {
         match self.start() {
-            // SAFETY: the buffer was vouched for, and is as long as `out`.
-            Some(start) => unsafe { copy(start, out.as_mut_ptr(), out.len()) },
-            None => Region::with_cursor(self).read(0, out),
+            // SAFETY: the buffer was vouched for.
+            Some(start) => unsafe { transport.send(to, header, start, self.size()) },
+            None => self.send_packed(transport, to, header),
         }
+    }
+
+    #[inline(never)]
+    fn send_packed(&self, transport: &mut dyn Transport, to: Process, header: &Header) -> bool {
+        Region::new(self).send(transport, to, header, 0..self.size())
+    }
+
+    #[inline(never)]
+    fn unpack(&self, input: &[u8]) {
+        Region::new(self).write(0, input);
+    }
+
+    /// Copies all the data to `out`, which has its size.
+    pub(crate) fn read(&self, out: &mut [u8]) {
+        Region::new(self).read(0, out);
     }
 
     /// Stores `input`, which fits, at the start.
@@ -130,7 +144,7 @@ impl Buffer {
         match self.start() {
             // SAFETY: the buffer was vouched for, and is at least as long as `input`.
             Some(start) => unsafe { copy(input.as_ptr(), start, input.len()) },
-            None => Region::with_cursor(self).write(0, input),
+            None => self.unpack(input),
         }
     }
 
@@ -139,23 +153,6 @@ impl Buffer {
         assert!(left.size() == self.size() && right.size() == self.size());
         // SAFETY: all three were vouched for, and a reduction's buffers share one datatype.
         unsafe { kernel.apply(&self.datatype, left.base, right.base, self.base, self.count) }
-    }
-}
-
-/// `copy_nonoverlapping`, with no call for the commonest sizes.
-///
-/// # Safety
-/// As for that function.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller's promise is the same.
-    unsafe {
-        match len {
-            8 => from.copy_to_nonoverlapping(to, 8),
-            4 => from.copy_to_nonoverlapping(to, 4),
-            0 => {}
-            _ => from.copy_to_nonoverlapping(to, len),
-        }
     }
 }
 
@@ -227,7 +224,7 @@ impl Scratch {
         let last = extent * count.saturating_sub(1) as i128;
         let low = (low + last.min(0)) & !15;
         let len = usize::try_from(high + last.max(0) - low).unwrap_or(usize::MAX);
-        let base = self.bytes(len)?.base.wrapping_offset(-low as isize);
+        let base = displaced(self.bytes(len)?.base, -low as isize);
         Ok(Buffer { base, count, datatype })
     }
 
@@ -261,16 +258,13 @@ impl Default for Region {
 impl Region {
     #[inline(always)]
     pub fn new(buffer: &Buffer) -> Self {
-        match buffer.start() {
-            Some(start) => Self { start, len: buffer.size(), cursor: None },
-            None => Self::with_cursor(buffer),
+        #[inline(never)]
+        fn cursor(datatype: &Datatype, count: usize) -> Box<(Cursor, usize)> {
+            Box::new((Cursor::new(datatype, count), 0))
         }
-    }
-
-    #[inline(never)]
-    fn with_cursor(buffer: &Buffer) -> Self {
-        let cursor = Box::new((Cursor::new(&buffer.datatype, buffer.count), 0));
-        Self { start: buffer.base, len: buffer.size(), cursor: Some(cursor) }
+        let start = buffer.start();
+        let cursor = start.is_none().then(|| cursor(&buffer.datatype, buffer.count));
+        Self { start: start.unwrap_or(buffer.base), len: buffer.size(), cursor }
     }
 
     #[inline]
@@ -295,8 +289,7 @@ impl Region {
     }
 
     /// Fills `out` from `offset` on.
-    #[inline]
-    pub fn read(&mut self, offset: usize, out: &mut [u8]) {
+    fn read(&mut self, offset: usize, out: &mut [u8]) {
         let (start, len) = (self.start, out.len());
         assert!(offset + len <= self.len);
         // SAFETY: the range is inside a buffer that was vouched for.
@@ -324,10 +317,28 @@ impl Region {
         }
     }
 
-    /// The address of `range`, for a direct copy.
+    /// The address of `range`, if it has no gaps.
     fn direct(&self, range: &Range<usize>) -> Result<*mut u8, Denied> {
         assert!(range.end <= self.len);
         self.cursor.is_none().then(|| self.start.wrapping_add(range.start)).ok_or(Denied)
+    }
+
+    /// Sends `range` in one frame. False if there is no room.
+    pub fn send(
+        &mut self,
+        transport: &mut dyn Transport,
+        to: Process,
+        header: &Header,
+        range: Range<usize>,
+    ) -> bool {
+        if let Ok(start) = self.direct(&range) {
+            // SAFETY: the range is inside a buffer that was vouched for.
+            return unsafe { transport.send(to, header, start, range.len()) };
+        }
+        let Some(room) = transport.reserve(to, range.len()) else { return false };
+        self.read(range.start, room);
+        transport.commit(to, header);
+        true
     }
 
     /// Fetches `range` from the region that `peer` has announced at `address`.

@@ -157,7 +157,10 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn receive_next(&self, pattern: Key, buffer: &Buffer) -> Option<Status> {
         let polls = self.patience.polls_in_one_go(self.state.is_shared());
-        self.with(|state| state.receive_next(pattern, buffer, polls))
+        self.with(
+            #[inline(always)]
+            |state| state.receive_next(pattern, buffer, polls),
+        )
     }
 
     /// Does what can be done now. False if there was nothing.
@@ -192,13 +195,49 @@ impl Engine {
     }
 
     /// Blocks until the request ends, and removes it.
-    #[inline(always)]
     pub fn wait(&self, id: RequestId) -> Result<Outcome> {
         if id == RequestId::SENT {
             return Ok(Outcome::success(Status::EMPTY));
         }
-        let ended = self.with(|state| state.take_id(id))?;
-        ended.map_or_else(|| self.wait_state(|state| state.take_id(id).transpose()), Ok)
+        self.wait_state(|state| state.take_id(id).transpose())
+    }
+
+    /// As [`Self::wait`] for a request that succeeds, with a result that stays in registers. Any
+    /// other request is left for that function to report.
+    #[inline(always)]
+    pub fn wait_for_success(&self, id: RequestId) -> Option<Status> {
+        if id == RequestId::SENT {
+            return Some(Status::EMPTY);
+        }
+        loop {
+            let mut is_pending = false;
+            let status = self.with(
+                #[inline(always)]
+                |state| {
+                    let index = state.requests.find(id).ok()?;
+                    let request = &state.requests[index];
+                    is_pending = request.phase != Phase::Done;
+                    if is_pending || request.error.is_some() {
+                        return None;
+                    }
+                    let Status { source, tag, bytes, cancelled } = request.status;
+                    state.requests.remove(index);
+                    Some(Status { source, tag, bytes, cancelled })
+                },
+            );
+            if !is_pending {
+                return status;
+            }
+            self.await_end(id);
+        }
+    }
+
+    #[inline(never)]
+    fn await_end(&self, id: RequestId) {
+        self.wait_state(|state| match state.requests.find(id) {
+            Ok(index) if state.requests[index].phase != Phase::Done => None,
+            _ => Some(()),
+        });
     }
 
     /// Makes some progress, and removes the request if it has ended.
@@ -261,10 +300,13 @@ impl Engine {
     /// Gives an id to the request that `post` makes. `None` is a send that has gone already.
     #[inline(always)]
     pub(crate) fn start(&self, post: impl FnOnce(&mut State) -> Option<u32>) -> Result<RequestId> {
-        self.with(|state| {
-            state.requests.check_room()?;
-            Ok(post(state).map_or(RequestId::SENT, |index| state.requests.id(index)))
-        })
+        self.with(
+            #[inline(always)]
+            |state| {
+                state.requests.check_room()?;
+                Ok(post(state).map_or(RequestId::SENT, |index| state.requests.id(index)))
+            },
+        )
     }
 
     fn with_request(&self, id: RequestId, work: impl FnOnce(&mut State, u32)) -> Result<()> {

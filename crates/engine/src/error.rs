@@ -37,6 +37,8 @@ pub enum Error {
     TooManyRequests,
     #[error("the request has already been completed or freed, or never existed")]
     UnknownRequest,
+    #[error("the message has already been received, or never existed")]
+    UnknownMessage,
 }
 
 /// The error of a request, with the communicator whose error handler it concerns.

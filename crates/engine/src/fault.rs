@@ -57,7 +57,6 @@ impl State {
         self.troubled = true;
         self.peers.bury(dead);
         self.comms.note_death(dead);
-        self.arrivals.retain(|_, arrival| !arrival.is_awaited_from(dead));
         self.end_doomed_requests();
     }
 
@@ -68,7 +67,8 @@ impl State {
             let request = &self.requests[index];
             let dead_peer = request.key.peer().filter(|&peer| self.peers.is_dead(peer));
             match (request.phase, dead_peer) {
-                (Phase::Free | Phase::Task | Phase::External | Phase::Done, _) => {}
+                (Phase::Free | Phase::Claimed | Phase::Task | Phase::External | Phase::Done, _) => {
+                }
                 // No answer will come, and no write to the buffer either.
                 (Phase::Announced | Phase::Recalled | Phase::Moving, Some(peer)) => {
                     self.requests.fail(index, Error::ProcFailed(peer));

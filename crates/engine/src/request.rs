@@ -76,6 +76,8 @@ pub(crate) enum Phase {
     Free,
     /// A receive that has not matched.
     Posted,
+    /// A message that a matched probe has found, and that has no buffer yet.
+    Claimed,
     /// A send whose envelope waits in the outbox.
     Queued,
     /// A send whose envelope has gone without its data.
@@ -101,6 +103,8 @@ pub(crate) struct Request {
     pub region: Region,
     /// The bytes that have yet to move.
     pub remaining: usize,
+    /// The message of a claimed receive.
+    pub arrival: u32,
     /// A send that must not complete before it is matched.
     pub synchronous: bool,
     /// A send whose caller waits for it and has nothing else to copy.
@@ -127,7 +131,7 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, phase: Phase, comm: u32, key: Key, region: Region) -> u32 {
         let index = self.free.pop().unwrap_or_else(|| self.grow());
         self.per_comm[comm as usize] += 1;
@@ -147,6 +151,7 @@ impl Requests {
             key: Key::default(),
             region: Region::default(),
             remaining: 0,
+            arrival: 0,
             synchronous: false,
             attentive: false,
             released: false,
@@ -173,15 +178,20 @@ impl Requests {
     /// The entry that `id` names, if its owner still holds it.
     #[inline]
     pub fn find(&self, id: RequestId) -> Result<u32> {
+        let is_request = |phase| !matches!(phase, Phase::Free | Phase::Claimed);
+        self.find_where(id, is_request).ok_or(Error::UnknownRequest)
+    }
+
+    #[inline]
+    pub fn find_claimed(&self, id: RequestId) -> Result<u32> {
+        self.find_where(id, |phase| phase == Phase::Claimed).ok_or(Error::UnknownMessage)
+    }
+
+    #[inline(always)]
+    fn find_where(&self, id: RequestId, fits: impl Fn(Phase) -> bool) -> Option<u32> {
         let index = id.0 & ((1 << RequestId::INDEX_BITS) - 1);
-        match self.entries.get(index as usize) {
-            Some(entry)
-                if entry.phase != Phase::Free && !entry.released && self.id(index) == id =>
-            {
-                Ok(index)
-            }
-            _ => Err(Error::UnknownRequest),
-        }
+        let entry = self.entries.get(index as usize)?;
+        (fits(entry.phase) && !entry.released && self.id(index) == id).then_some(index)
     }
 
     /// Ends a request. Its buffer is not touched again.

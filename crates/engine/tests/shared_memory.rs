@@ -49,7 +49,8 @@ fn threads_finish_each_others_work() {
                     engine.send(&copy, Some(other), 0, &buffer, Mode::Standard).unwrap();
                 } else {
                     let (claimed, _) = engine.mprobe(&copy, Source::Any, None).unwrap();
-                    engine.mrecv(claimed, &buffer).into_result().unwrap();
+                    let receive = engine.imrecv(claimed, &buffer).unwrap();
+                    engine.wait(receive).unwrap().into_result().unwrap();
                 }
                 let op = Reduction::Predefined(Kernel::new(Op::Sum, buffer.datatype()).unwrap());
                 let call = Collective::Allreduce { send: None, recv: buffer, op };

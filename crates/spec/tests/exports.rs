@@ -3,10 +3,14 @@
 use muster_spec::{Abi, rust_abi, rust_exports};
 use std::process::Command;
 
-/// The one line that the body of `name` consists of.
+/// The one line that the body of `name` consists of, with parameters' names for their numbers.
 fn body(exports: &str, name: &str) -> String {
     let mut lines = exports.lines().skip_while(|line| !line.contains(&format!("fn body_{name}(")));
-    lines.nth(1).unwrap().trim().replace("r#", "")
+    let line = lines.nth(1).unwrap().trim().replace("r#", "");
+    let names = exports.lines().next().unwrap().split('"').skip(1).step_by(2);
+    names.enumerate().fold(line, |line, (place, name)| {
+        line.replace(&format!(", {place})"), &format!(", {name:?})"))
+    })
 }
 
 #[test]
@@ -44,11 +48,11 @@ pub struct Arg<T>(T);
 pub struct Out<T>(*mut T);
 
 impl<T> Arg<T> {
-    unsafe fn new(value: T, _: &str) -> Self { Arg(value) }
+    unsafe fn new(value: T, _: u16) -> Self { Arg(value) }
 }
 
 impl<T> Out<T> {
-    unsafe fn new(pointer: *mut T, _: &str) -> Result<Self, i32> {
+    unsafe fn new(pointer: *mut T, _: u16) -> Result<Self, i32> {
         if pointer.is_null() { Err(MPI_ERR_ARG) } else { Ok(Out(pointer)) }
     }
 }

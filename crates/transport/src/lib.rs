@@ -3,10 +3,13 @@
 //! A transport knows nothing of tags, communicators or matching: a frame is an opaque header and
 //! some bytes. This crate may touch shared memory and other processes' address spaces.
 
+mod copy;
 pub mod shm;
 
 use std::sync::Arc;
 use std::time::Duration;
+
+pub use copy::copy;
 
 /// A process that this one can reach, itself included. In one job it is the world rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,11 +54,34 @@ pub trait Transport: Send {
     /// Sends the frame that was reserved last.
     fn commit(&mut self, to: Process, header: &Header);
 
+    /// Sends a frame whose payload lies ready. False, as for [`Self::reserve`], if there is no room.
+    ///
+    /// # Safety
+    /// `payload` is readable for `len` bytes.
+    unsafe fn send(
+        &mut self,
+        to: Process,
+        header: &Header,
+        payload: *const u8,
+        len: usize,
+    ) -> bool {
+        let Some(room) = self.reserve(to, len) else { return false };
+        // SAFETY: the caller vouches for `payload`, and `room` has its length.
+        unsafe { copy(payload, room.as_mut_ptr(), len) };
+        self.commit(to, header);
+        true
+    }
+
     /// The next event, taking peers in turn.
     fn receive(&mut self) -> Option<Event<'_>>;
 
     /// Whether [`Self::read_direct`] and [`Self::write_direct`] are worth trying on `peer`.
     fn is_direct(&mut self, peer: Process) -> bool;
+
+    /// Whether `len` bytes move faster as frames, with both ends copying at once, than directly.
+    fn favours_frames(&mut self, _peer: Process, _len: usize) -> bool {
+        false
+    }
 
     /// Copies `len` bytes from the address `remote` in `peer` to `local`.
     ///

@@ -224,7 +224,8 @@ BAD_CASE(datatypes_and_operations)
     FOR_BAD(MPI_DATATYPE_NULL, freed, world_group, WORLD) {
         MPI_Datatype types[8] = {MPI_INT, bad};
         REFUSED(TYPE, "datatype", Isend, out, 1, bad, 0, 0, WORLD, &request);
-        REFUSED(TYPE, "datatype", Recv, in, 0, bad, 0, 0, WORLD, &status);
+        /* Only the null handle will do for an empty message. */
+        REFUSED(TYPE, "datatype", Recv, in, bad == MPI_DATATYPE_NULL, bad, 0, 0, WORLD, &status);
         REFUSED(TYPE, "datatype", Scan, out, in, 1, bad, MPI_SUM, WORLD);
         REFUSED(TYPE, "sendtype", Allgather, out, 1, bad, in, 1, MPI_INT, WORLD);
         REFUSED(TYPE, "sendtypes[1]", Alltoallw, out, ones, zeros, types, in, ones, zeros, types,

@@ -274,3 +274,15 @@ CASE(a_persistent_reduction_outlives_its_operation_and_datatype)
         MPI_Request_free(&request);
     }
 }
+
+/* The standard forbids this order, but MPICH allows it and mpi4py's wheel relies on that. */
+CASE(a_blocking_one_may_overtake_a_nonblocking_one)
+{
+    int sum = 0;
+    MPI_Request request;
+    if (rank != 0) MPI_Barrier(WORLD);
+    MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    if (rank == 0) MPI_Barrier(WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(sum, size * (size - 1) / 2);
+}

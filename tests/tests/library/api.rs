@@ -48,6 +48,7 @@ cases! {
     collectives {
         on_an_intracommunicator: everywhere [1, 2, 5];
         on_an_intercommunicator: everywhere [2, 5];
+        a_blocking_one_may_overtake_a_nonblocking_one: once [3];
         a_persistent_reduction_outlives_its_operation_and_datatype: everywhere [1, 5];
     }
     profiling {

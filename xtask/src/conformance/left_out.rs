@@ -37,7 +37,7 @@ pub const LEFT_OUT: &[(&str, Reason)] = &[
     ("test_exceptions", Needs("MPI_Session_init")),
     ("test_comm_inter.TestIntercommCreateFromGroups.*", Needs("MPI_Intercomm_create_from_groups")),
     ("test_p2p_buf_part", Needs("MPI_Psend_init")),
-    // The wheel puts an allreduce in its place, which the test starts out of order with a barrier.
+    // The wheel never calls these, so a pass would prove nothing.
     ("test_ulfm", Needs("MPIX_Comm_iagree")),
     ("test_buffer.TestBuffer.testBuffering", Needs("MPI_Buffer_flush")),
     ("test_comm.*.testBuffering", Needs("MPI_Comm_attach_buffer")),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use muster_datatype::displaced;
 use muster_engine::coll::{Collective, Persistent, Reduction, Root};
 use muster_engine::{Blocks, Buffer, Comm};
 
@@ -244,7 +245,7 @@ fn unless_in_place<T>(
 #[inline]
 pub(super) fn check_apart(input: Option<&Buffer>, output: &Buffer) -> Result {
     let first =
-        |of: &Buffer| (of.size() > 0).then(|| of.base().wrapping_offset(of.datatype().true_lb()));
+        |of: &Buffer| (of.size() > 0).then(|| displaced(of.base(), of.datatype().true_lb()));
     let shared = input.and_then(first).is_some_and(|start| Some(start) == first(output));
     ensure!(!shared, MPI_ERR_BUFFER, "the send and receive buffers are the same; see MPI_IN_PLACE");
     Ok(())

@@ -20,10 +20,11 @@ pub fn wait(slot: Out<MPI_Request>, status: StatusArg) -> Result {
 #[inline(always)]
 fn wait_for(slot: Out<MPI_Request>, status: StatusOut) -> Result<Result> {
     if let Some(id) = request::as_plain(slot.get().get())
-        && let Ok(outcome) = engine().wait(id)
+        && let Some(found) = engine().wait_for_success(id)
     {
         slot.set(MPI_REQUEST_NULL);
-        return Ok(status.report(outcome));
+        status.set(found);
+        return Ok(Ok(()));
     }
     wait_for_other(slot, status)
 }

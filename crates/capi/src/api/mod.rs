@@ -16,13 +16,15 @@ mod info;
 mod op;
 mod p2p;
 mod pack;
+mod probe;
 mod status;
 mod topology;
 mod type_create;
 
 pub use {
     attribute::*, collective::*, comm::*, completion::*, convert::*, datatype::*, environment::*,
-    errors::*, group::*, info::*, op::*, p2p::*, pack::*, status::*, topology::*, type_create::*,
+    errors::*, group::*, info::*, op::*, p2p::*, pack::*, probe::*, status::*, topology::*,
+    type_create::*,
 };
 
 /// What nearly every function here needs.

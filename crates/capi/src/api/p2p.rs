@@ -1,8 +1,8 @@
-//! Sends, receives and probes.
+//! Sends and receives.
 
 use std::sync::Arc;
 
-use muster_engine::{Buffer, Comm, Message, Mode, RequestId, SendPool, SendRecv, Source, Status};
+use muster_engine::{Buffer, Comm, Mode, RequestId, SendPool, SendRecv, Source};
 use parking_lot::Mutex;
 
 use super::prelude::*;
@@ -11,10 +11,10 @@ use crate::check;
 use crate::memory::buffer;
 use crate::object::status::StatusOut;
 use crate::object::{comm, request};
-use crate::table::{Kind, Ref, Table};
+use crate::table::Ref;
 
-type Rank = Arg<c_int>;
-type Tag = Arg<c_int>;
+pub(super) type Rank = Arg<c_int>;
+pub(super) type Tag = Arg<c_int>;
 type RequestOut = Out<MPI_Request>;
 
 /// A send's checked arguments.
@@ -138,7 +138,11 @@ pub fn buffer_detach(buffer_addr: Out<*mut c_void>, size: Out<impl Int>) -> Resu
 
 /// The communicator and what a receive or a probe accepts on it.
 #[inline(always)]
-fn wanted(source: Rank, tag: Tag, comm: CommArg) -> Result<(Ref<Comm>, Source, Option<i32>)> {
+pub(super) fn wanted(
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+) -> Result<(Ref<Comm>, Source, Option<i32>)> {
     let comm = comm::get(comm)?;
     let source = check::source(source, &comm)?;
     Ok((comm, source, check::tag_or_any(tag)?))
@@ -237,106 +241,4 @@ sendrecvs! {
     ) {
         both_halves(None, buffer(buf, count, datatype)?, [dest, sendtag, source, recvtag], comm)?
     }
-}
-
-pub fn probe(source: Rank, tag: Tag, comm: CommArg, status: StatusArg) -> Result {
-    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
-    status.set(engine().probe(&Arc::clone(&comm), source, tag)?);
-    Ok(())
-}
-
-pub fn iprobe(
-    source: Rank,
-    tag: Tag,
-    comm: CommArg,
-    flag: Out<c_int>,
-    status: StatusArg,
-) -> Result {
-    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
-    let found = engine().iprobe(&comm, source, tag)?.inspect(|&found| status.set(found));
-    flag.put(found.is_some().into())
-}
-
-static MESSAGES: Table<Message> = Table::new(Kind {
-    number: 12,
-    noun: "a message",
-    class: MPI_ERR_REQUEST,
-    null: MPI_MESSAGE_NULL,
-});
-
-fn hand_out(
-    (claimed, found): (Message, Status),
-    message: Out<MPI_Message>,
-    status: StatusOut,
-) -> Result {
-    status.set(found);
-    message.put(if found.source == Source::Null {
-        MPI_MESSAGE_NO_PROC
-    } else {
-        MESSAGES.insert(claimed)?
-    })
-}
-
-pub fn mprobe(
-    source: Rank,
-    tag: Tag,
-    comm: CommArg,
-    message: Out<MPI_Message>,
-    status: StatusArg,
-) -> Result {
-    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
-    hand_out(engine().mprobe(&Arc::clone(&comm), source, tag)?, message, status)
-}
-
-pub fn improbe(
-    source: Rank,
-    tag: Tag,
-    comm: CommArg,
-    flag: Out<c_int>,
-    message: Out<MPI_Message>,
-    status: StatusArg,
-) -> Result {
-    let ((comm, source, tag), status) = (wanted(source, tag, comm)?, StatusOut::new(status)?);
-    let found = engine().improbe(&comm, source, tag)?;
-    flag.set(found.is_some().into());
-    found.map_or_else(|| message.put(MPI_MESSAGE_NULL), |found| hand_out(found, message, status))
-}
-
-/// Takes a message out of its handle, once `check` has passed the other arguments.
-fn claim<T>(message: Out<MPI_Message>, check: impl FnOnce() -> Result<T>) -> Result<(Message, T)> {
-    let handle = message.get();
-    let claimed = if handle.get() == MPI_MESSAGE_NO_PROC {
-        let checked = check()?;
-        (engine().mprobe(engine().own(), Source::Null, None)?.0, checked)
-    } else {
-        let held = MESSAGES.get(handle)?;
-        let checked = check().map_err(|error| error.on(held.comm()))?;
-        let taken = MESSAGES.release(handle.get()).and_then(Arc::into_inner);
-        (taken.ok_or_else(|| MESSAGES.refuse(handle))?, checked)
-    };
-    message.set(MPI_MESSAGE_NULL);
-    Ok(claimed)
-}
-
-pub fn mrecv(
-    buf: Output,
-    count: Count,
-    datatype: TypeArg,
-    message: Out<MPI_Message>,
-    status: StatusArg,
-) -> Result {
-    let (message, (buffer, status)) =
-        claim(message, || Ok((buffer(buf, count, datatype)?, StatusOut::new(status)?)))?;
-    status.report(engine().mrecv(message, &buffer))
-}
-
-pub fn imrecv(
-    buf: Output,
-    count: Count,
-    datatype: TypeArg,
-    message: Out<MPI_Message>,
-    request: RequestOut,
-) -> Result {
-    let (message, buffer) = claim(message, || buffer(buf, count, datatype))?;
-    request.put(request::plain(engine().imrecv(message, &buffer)?))
 }

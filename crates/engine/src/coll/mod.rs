@@ -152,11 +152,16 @@ impl Engine {
         self.block_on(call.run(&mut Exchange::next(self, comm)))
     }
 
+    /// What [`Self::collective`] blocks on, for a task that other ranks' blocking calls must match.
+    pub async fn run_collective(&self, comm: &Comm, call: &Collective) -> Result<()> {
+        call.run(&mut Exchange::next(self, comm)).await
+    }
+
     pub fn icollective(self: &Arc<Self>, comm: &Arc<Comm>, call: Collective) -> Result<RequestId> {
         let (engine, on, tag) =
-            (Arc::clone(self), Arc::clone(comm), comm.next_tag(Class::Collective));
+            (Arc::clone(self), Arc::clone(comm), comm.next_tag(Class::Nonblocking));
         self.spawn(comm, async move {
-            call.run(&mut Exchange::new(&engine, &on, Class::Collective, tag)).await?;
+            call.run(&mut Exchange::new(&engine, &on, Class::Nonblocking, tag)).await?;
             Ok(Status::EMPTY)
         })
     }

@@ -69,10 +69,10 @@ impl Engine {
 
     /// The duplicate [is ready](Comm::is_ready) once the request has completed.
     pub fn idup(self: &Arc<Self>, comm: &Arc<Comm>) -> Result<(Arc<Comm>, RequestId)> {
-        let (copy, tag) = (self.copy_of(comm, 0), comm.next_tag(Class::Collective));
+        let (copy, tag) = (self.copy_of(comm, 0), comm.next_tag(Class::Nonblocking));
         let (engine, parent, child) = (Arc::clone(self), Arc::clone(comm), Arc::clone(&copy));
         let started = self.spawn(comm, async move {
-            let mut x = Exchange::new(&engine, &parent, Class::Collective, tag);
+            let mut x = Exchange::new(&engine, &parent, Class::Nonblocking, tag);
             let own = engine.ticket();
             let context = smallest_ticket(&mut x, own.number).await?;
             engine.with(|state| state.set_context(&child, context));

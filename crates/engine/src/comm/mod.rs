@@ -27,6 +27,7 @@ pub struct Comm {
     local: Group,
     remote: Option<Group>,
     collectives: AtomicU32,
+    nonblocking_collectives: AtomicU32,
     persistent_collectives: AtomicU32,
     /// For the layer above, which keeps the name, attributes and error handler here.
     pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -82,6 +83,7 @@ impl Comm {
     #[inline]
     pub(crate) fn next_tag(&self, class: Class) -> i32 {
         let counter = match class {
+            Class::Nonblocking => &self.nonblocking_collectives,
             Class::Persistent => &self.persistent_collectives,
             _ => &self.collectives,
         };

@@ -122,6 +122,7 @@ impl State {
             local,
             remote,
             collectives: 0.into(),
+            nonblocking_collectives: 0.into(),
             persistent_collectives: 0.into(),
             attachment: Default::default(),
         });

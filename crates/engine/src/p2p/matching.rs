@@ -18,8 +18,8 @@ const SCAN: usize = 8;
 const NONE: u32 = u32::MAX;
 
 const TAG: u64 = u32::MAX as u64;
-const PEER: u64 = ((1 << 29) - 1) << 32;
-const CLASS_SHIFT: u32 = 61;
+const PEER: u64 = ((1 << 28) - 1) << 32;
+const CLASS_SHIFT: u32 = 60;
 
 /// A message's envelope, or the pattern of a receive. Two words, so that it stays in registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -246,11 +246,12 @@ impl Unexpected {
     /// The oldest message that `pattern` accepts.
     #[inline(always)]
     pub fn find(&mut self, pattern: Key) -> Option<u32> {
-        if self.recent.0.is_empty() && self.index.ends.is_empty() {
-            None
-        } else {
-            self.search(pattern)
-        }
+        if self.is_empty() { None } else { self.search(pattern) }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.recent.0.is_empty() && self.index.ends.is_empty()
     }
 
     #[inline(never)]

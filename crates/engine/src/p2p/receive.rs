@@ -63,11 +63,8 @@ struct Announcement {
 }
 
 enum Body {
-    /// What has come so far, and the receive that waits for the rest.
-    Eager {
-        bytes: SmallVec<[u8; 32]>,
-        receive: Option<u32>,
-    },
+    /// What has come so far.
+    Eager(SmallVec<[u8; 32]>),
     Announced(Announcement),
     /// A matched probe had claimed it when its sender learnt of a revocation.
     Revoked,
@@ -95,18 +92,22 @@ impl Arrival {
             _ => None,
         }
     }
-
-    /// Whether a receive has matched this message and waits for `process` to send the rest.
-    pub fn is_awaited_from(&self, process: Process) -> bool {
-        matches!(self.body, Body::Eager { receive: Some(_), .. })
-            && self.envelope.key.process() == process
-    }
 }
 
 impl State {
     #[inline]
     pub(crate) fn post_receive(&mut self, comm: u32, pattern: Key, buffer: &Buffer) -> u32 {
         let receive = self.requests.insert(Phase::Posted, comm, pattern, Region::new(buffer));
+        if !self.troubled && self.unexpected.is_empty() {
+            self.posted.push(pattern, receive);
+        } else {
+            self.match_or_post(receive, comm, pattern);
+        }
+        receive
+    }
+
+    #[inline(never)]
+    fn match_or_post(&mut self, receive: u32, comm: u32, pattern: Key) {
         match self.probe(comm, pattern) {
             Ok(None) => self.posted.push(pattern, receive),
             Ok(Some(arrival)) => {
@@ -115,7 +116,6 @@ impl State {
             }
             Err(error) => self.requests.fail(receive, error),
         }
-        receive
     }
 
     /// The message that a receive would get now. What a process sent before it died still counts.
@@ -130,22 +130,33 @@ impl State {
     /// Gives a message that has left the unexpected queue to a receive.
     #[inline(never)]
     pub(super) fn deliver(&mut self, arrival: u32, receive: u32) {
-        let Arrival { envelope, ref mut body } = self.arrivals[arrival as usize];
+        let Arrival { envelope, body } = self.arrivals.remove(arrival as usize);
         let from = envelope.key.process();
         let request = &mut self.requests[receive];
         envelope.bind(request);
         match body {
-            Body::Eager { bytes, .. } if bytes.len() == envelope.size => {
-                request.region.write(0, bytes);
-                self.requests.complete(receive);
-                self.repay(from, envelope.size);
+            Body::Eager(bytes) if bytes.len() == envelope.size || !self.peers.is_dead(from) => {
+                request.region.write(0, &bytes);
+                self.note_eager(envelope, receive, bytes.len());
             }
             Body::Revoked => self.requests.fail(receive, Error::Revoked),
-            _ if self.peers.is_dead(from) => self.requests.fail(receive, Error::ProcFailed(from)),
-            Body::Eager { receive: waiting, .. } => return *waiting = Some(receive),
-            &mut Body::Announced(announcement) => self.fetch(envelope, announcement, receive),
+            Body::Announced(announcement) if !self.peers.is_dead(from) => {
+                self.fetch(envelope, announcement, receive);
+            }
+            _ => self.requests.fail(receive, Error::ProcFailed(from)),
         }
-        self.arrivals.remove(arrival as usize);
+    }
+
+    /// Notes that a receive has the first `len` bytes of an eager message. The rest goes straight
+    /// there.
+    #[inline(always)]
+    fn note_eager(&mut self, envelope: Envelope, receive: u32, len: usize) {
+        let from = envelope.key.process();
+        self.requests.advance(receive, len);
+        if len < envelope.size {
+            self.peers.get(from).incoming = Incoming::Receive { receive, offset: len };
+        }
+        self.repay(from, envelope.size);
     }
 
     /// Handles the transport's next event. False if there was none.
@@ -164,20 +175,25 @@ impl State {
         polls: u32,
     ) -> Option<Status> {
         let is_busy = self.troubled || self.peers.has_backlog() || !self.requests.ready.is_empty();
-        if is_busy || self.unexpected.find(pattern).is_some() {
+        // A message of several frames would begin in the unexpected queue, and be copied twice.
+        if is_busy || buffer.size() > self.small || self.unexpected.find(pattern).is_some() {
             return None;
         }
         let mut status = None;
-        let mut take = |envelope: &Envelope, payload: &[u8]| {
-            let size = envelope.size;
-            if pattern.accepts(envelope.key) && size == payload.len() && size <= buffer.size() {
-                buffer.write(payload);
-                status = Some(envelope.status(size));
-            }
-            status.is_some()
-        };
         for _ in 0..polls {
-            if self.receive_event_or(&mut take) {
+            let found = self.receive_event_or(
+                #[inline(always)]
+                |envelope, payload| {
+                    let size = envelope.size;
+                    let is_whole = size == payload.len() && size <= buffer.size();
+                    if is_whole && pattern.accepts(envelope.key) {
+                        buffer.write(payload);
+                        status = Some(envelope.status(size));
+                    }
+                    status.is_some()
+                },
+            );
+            if found {
                 break;
             }
             std::hint::spin_loop();
@@ -204,18 +220,18 @@ impl State {
                     let request = &mut self.requests[receive];
                     envelope.bind(request);
                     request.region.write(0, payload);
-                    self.requests.advance(receive, len);
-                    if len < envelope.size {
-                        self.peers.get(from).incoming = Incoming::Receive { receive, offset: len };
-                    }
-                    self.repay(from, envelope.size);
+                    self.note_eager(envelope, receive, len);
                 } else if take(&envelope, payload) {
                     self.repay(from, envelope.size);
                 } else {
                     let mut bytes = SmallVec::with_capacity(envelope.size);
                     bytes.extend_from_slice(payload);
-                    let arrival = self.hold(envelope, Body::Eager { bytes, receive: None });
-                    self.peers.get(from).incoming = Incoming::Arrival(arrival);
+                    if len < envelope.size {
+                        // Before it is held, which may hand it to a receive at once.
+                        self.peers.get(from).incoming =
+                            Incoming::Arrival(self.arrivals.vacant_key() as u32);
+                    }
+                    self.hold(envelope, Body::Eager(bytes));
                 }
             }
             Kind::More => match &mut self.peers.get(from).incoming {
@@ -225,13 +241,8 @@ impl State {
                     self.requests.advance(*receive, len);
                 }
                 &mut Incoming::Arrival(arrival) => {
-                    if let Body::Eager { bytes, receive } =
-                        &mut self.arrivals[arrival as usize].body
-                    {
+                    if let Body::Eager(bytes) = &mut self.arrivals[arrival as usize].body {
                         bytes.extend_from_slice(payload);
-                        if let Some(receive) = *receive {
-                            self.deliver(arrival, receive);
-                        }
                     }
                 }
                 Incoming::Nothing => unreachable!("a peer continued a message that it never began"),
@@ -276,14 +287,13 @@ impl State {
     }
 
     #[inline(never)]
-    fn hold(&mut self, envelope: Envelope, body: Body) -> u32 {
+    fn hold(&mut self, envelope: Envelope, body: Body) {
         let arrival = self.arrivals.insert(Arrival { envelope, body }) as u32;
         self.unexpected.push(envelope.key, arrival);
         self.requests.events += 1;
         if self.troubled || !self.comms.is_known(envelope.key.context) {
             self.discard_if_unwanted(arrival);
         }
-        arrival
     }
 
     /// Gets the data of an announced message: by a direct copy if it can, and from both ends at
@@ -301,10 +311,14 @@ impl State {
             len: range.len() as u64,
             address,
         };
+        let both_copy = attentive && !self.config.crowded;
         let local = request.region.address().filter(|_| {
-            wanted >= self.config.direct_threshold && address != 0 && self.transport.is_direct(from)
+            wanted >= self.config.direct_threshold
+                && address != 0
+                && !(both_copy && self.transport.favours_frames(from, wanted))
+                && self.transport.is_direct(from)
         });
-        let shared = local.filter(|_| attentive && !self.config.crowded && wanted > 1);
+        let shared = local.filter(|_| both_copy && wanted > 1);
         let own = if shared.is_some() { wanted / 2 } else { wanted };
         if let Some(local) = shared {
             self.send_control(from, Kind::Ask, part(own..wanted, local));

@@ -45,10 +45,12 @@ impl State {
             && !self.troubled
             && peer.outbox.is_empty()
             && peer.credit >= cost(size)
-            && let Some(room) = self.transport.reserve(to, size)
+            && buffer.send(
+                &mut *self.transport,
+                to,
+                &envelope(Kind::Eager, key, comm, size as u32).encode(),
+            )
         {
-            buffer.read(room);
-            self.transport.commit(to, &envelope(Kind::Eager, key, comm, size as u32).encode());
             peer.credit -= cost(size);
             return None;
         }
@@ -189,9 +191,10 @@ impl State {
     ) -> bool {
         let request = &mut self.requests[send];
         let len = range.len().min(self.transport.fragment(request.region.len()));
-        let Some(room) = self.transport.reserve(to, len) else { return false };
-        request.region.read(range.start, room);
-        self.transport.commit(to, &header.encode());
+        let piece = range.start..range.start + len;
+        if !request.region.send(&mut *self.transport, to, &header.encode(), piece) {
+            return false;
+        }
         request.phase = Phase::Moving;
         self.requests.advance(send, len);
         if len < range.len() {

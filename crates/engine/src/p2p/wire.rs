@@ -11,8 +11,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes, try_transmute};
 pub(crate) enum Class {
     #[default]
     User,
-    /// The tag counts the communicator's collectives.
+    /// The tag counts the communicator's blocking collectives.
     Collective,
+    /// The tag counts its nonblocking ones. The standard orders the two kinds together, but MPICH
+    /// does not, and programs have come to rely on that.
+    Nonblocking,
     /// The tag counts its persistent collectives, which may start in any order.
     Persistent,
     /// `MPI_Comm_create_group`, with the user's tag.
@@ -23,8 +26,14 @@ pub(crate) enum Class {
 
 impl Class {
     /// In the order of their numbers.
-    pub const ALL: [Self; 5] =
-        [Self::User, Self::Collective, Self::Persistent, Self::Subgroup, Self::Leaders];
+    pub const ALL: [Self; 6] = [
+        Self::User,
+        Self::Collective,
+        Self::Nonblocking,
+        Self::Persistent,
+        Self::Subgroup,
+        Self::Leaders,
+    ];
 
     /// Whether it may depend on any member, and not only on the peer.
     pub fn is_collective(self) -> bool {

@@ -118,13 +118,13 @@ fn in_blocking_calls() {
                 memory.retire();
             }
             let case = Case::draw(Kind::Bcast, seed, 3, &[301]);
-            if me == 0 {
-                let call = Call::new(&rank, world, case);
-                call.check(tolerate(engine.collective(world, &call.collective()), fault).is_some());
-                call.retire();
-            } else {
-                tolerate(perform(&rank, world, case).await, fault);
-            }
+            let call = Call::new(&rank, world, case);
+            let result = match me {
+                0 => engine.collective(world, &call.collective()),
+                _ => engine.run_collective(world, &call.collective()).await,
+            };
+            call.check(tolerate(result, fault).is_some());
+            call.retire();
         });
     });
 }

@@ -1,5 +1,7 @@
 //! The exported functions: two names over one body, which calls the hand-written implementation.
 
+use std::collections::BTreeSet;
+
 use super::{parameter_type, return_type};
 use crate::table::{Form, Kind, Parameter, Returns, Table};
 
@@ -7,12 +9,17 @@ const ALLOW: &str = "#[allow(non_snake_case, unused_unsafe, unused_variables, cl
                      clippy::undocumented_unsafe_blocks)]";
 
 pub fn exports(table: &Table) -> String {
-    let export = |form| export(form, table.implementation(form).expect("checked when parsed"));
-    table.forms().map(export).collect()
+    let names = table.forms().flat_map(|form| form.parameters());
+    let names: BTreeSet<_> = names.map(|(parameter, _)| parameter.name.as_str()).collect();
+    let names = Vec::from_iter(names);
+    let export =
+        |form| export(form, table.implementation(form).expect("checked when parsed"), &names);
+    let functions: String = table.forms().map(export).collect();
+    format!("pub static PARAMETERS: &[&str] = &{names:?};\n\n{functions}")
 }
 
 /// Parameters have the names of `form` and the types of `target`, which it shares a body with.
-fn export(form: Form, target: Form) -> String {
+fn export(form: Form, target: Form, all_names: &[&str]) -> String {
     let (name, returns) = (form.name(), return_type(form.function));
     let names = || form.parameters().map(|(parameter, _)| parameter.name.as_str());
     let typed = |(name, parameter)| format!("r#{name}: {}", parameter_type(parameter));
@@ -27,7 +34,8 @@ fn export(form: Form, target: Form) -> String {
             "|| crate::entry::pending()".to_owned()
         } else {
             let large = target.function.by_form.then(|| target.large.to_string());
-            let wrapped = join(names().zip(target.parameters()).map(wrap).chain(large));
+            let wrapped =
+                join(names().zip(target.parameters()).map(|it| wrap(it, all_names)).chain(large));
             format!("move || unsafe {{ {callee}({wrapped}) }}")
         };
         let needs = if form.function.anytime { "Nothing" } else { "Init" };
@@ -57,13 +65,14 @@ fn implementation_name(name: &str) -> String {
     name.replacen("MPIX_", "x_", 1).replacen("MPI_", "", 1).to_lowercase()
 }
 
-fn wrap((name, (parameter, _)): (&str, (&Parameter, &Kind))) -> String {
+fn wrap((name, (parameter, _)): (&str, (&Parameter, &Kind)), all_names: &[&str]) -> String {
+    let place = all_names.binary_search(&name).expect("every name is listed");
     if parameter.is_required_scalar() {
-        format!("Out::new(r#{name}, {name:?})?")
+        format!("Out::new(r#{name}, {place})?")
     } else if parameter.large.is_some() && !parameter.is_pointer() {
-        format!("Arg::new(r#{name} as i64, {name:?})")
+        format!("Arg::new(r#{name} as i64, {place})")
     } else {
-        format!("Arg::new(r#{name}, {name:?})")
+        format!("Arg::new(r#{name}, {place})")
     }
 }
 

@@ -1,6 +1,7 @@
 //! Shared memory between the ranks of one host.
 
 mod bell;
+mod cache;
 mod direct;
 mod ring;
 mod segment;
@@ -22,6 +23,10 @@ use crate::{Denied, Doorbell, Event, Header, Process, Transport};
 
 /// Frames taken from one peer before the others get a turn.
 const BURST: u32 = 32;
+
+const LARGEST_FRAGMENT: usize = 32 << 10;
+/// A longer message comes from main memory, where the fewest copies win.
+const CACHED: usize = 8 << 20;
 
 /// Lets `ancestor` and its descendants, the other ranks, copy this process's memory where the Yama
 /// security module would forbid it.
@@ -82,6 +87,12 @@ impl SharedMemory {
             news_seen: 0,
             dying: Vec::new(),
         })
+    }
+
+    #[inline(always)]
+    fn writer(&mut self, to: Process) -> &mut Writer<MappedRing> {
+        let writer = &mut self.peers[to.index()].writer;
+        writer.get_or_insert_with(|| Self::open(&self.segment, self.me, to))
     }
 
     #[cold]
@@ -175,18 +186,32 @@ impl Transport for SharedMemory {
         // Several pieces keep both cores copying at once, but each costs a cache line's trip.
         (total / 4)
             .next_power_of_two()
-            .clamp(2 << 10, 32 << 10)
+            .clamp(4 << 10, LARGEST_FRAGMENT)
             .min(self.segment.shape().max_payload())
     }
 
     fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]> {
-        let writer = &mut self.peers[to.index()].writer;
-        writer.get_or_insert_with(|| Self::open(&self.segment, self.me, to)).reserve(len)
+        self.writer(to).reserve(len)
     }
 
     fn commit(&mut self, to: Process, header: &Header) {
-        self.peers[to.index()].writer.as_mut().expect("no frame is reserved").commit(header);
+        self.writer(to).commit(header);
         self.segment.mailbox(to).bell.ring();
+    }
+
+    unsafe fn send(
+        &mut self,
+        to: Process,
+        header: &Header,
+        payload: *const u8,
+        len: usize,
+    ) -> bool {
+        // SAFETY: the caller's promise is the same.
+        let sent = unsafe { self.writer(to).send(header, payload, len) };
+        if sent {
+            self.segment.mailbox(to).bell.ring();
+        }
+        sent
     }
 
     fn receive(&mut self) -> Option<Event<'_>> {
@@ -206,11 +231,17 @@ impl Transport for SharedMemory {
         self.burst += 1;
         let (from, reader) = &mut self.readers[self.turn];
         let (header, payload) = reader.next()?;
-        Some(Event::Frame { from: *from, header, payload })
+        Some(Event::Frame { from: *from, header: *header, payload })
     }
 
     fn is_direct(&mut self, peer: Process) -> bool {
         self.address_space(peer).is_some()
+    }
+
+    fn favours_frames(&mut self, peer: Process, len: usize) -> bool {
+        len <= CACHED
+            && self.segment.shape().max_payload() >= LARGEST_FRAGMENT
+            && self.writer(peer).is_near()
     }
 
     unsafe fn read_direct(

@@ -5,10 +5,22 @@
 //! themselves. Every word has one writer and a frame appears in one store, so a process that is
 //! killed at any instruction leaves the ring whole.
 
+use std::time::{Duration, Instant};
+
+use super::cache;
 use super::sync::{AtomicBool, AtomicU32, AtomicU64, Cell, Ordering};
 use crate::{Header, MIN_FRAGMENT};
 
 pub(super) const LINE: usize = 64;
+
+/// How far ahead the writer takes slots back from the reader's cache.
+const SLOTS_AHEAD: u64 = 6;
+/// After a payload of up to this size, it takes back as much of the data area.
+const BYTES_AHEAD: usize = 2048;
+/// A reader whose cache takes this long to hand over a line is on another die or socket.
+const DISTANT: Duration = Duration::from_nanos(70);
+/// The smallest payload that reaches a distant reader sooner through main memory.
+const STREAMED: usize = 3072;
 
 /// The sizes of a ring. Both are powers of two.
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +106,8 @@ pub(super) struct Writer<M> {
     /// The reader's position when last looked at.
     read: Position,
     stalled: bool,
+    /// The latest verdicts on whether the reader is distant, one a bit. Ranks move between cores.
+    distant: u8,
 }
 
 impl<M: Memory> Writer<M> {
@@ -106,6 +120,7 @@ impl<M: Memory> Writer<M> {
             reserved_len: 0,
             read: start,
             stalled: false,
+            distant: 0,
         }
     }
 
@@ -139,6 +154,46 @@ impl<M: Memory> Writer<M> {
         }
         self.written = self.reserved;
         slot.stamp.store(self.written.frames as u32, Ordering::Release);
+        cache::will_write(self.memory.slot(self.written.frames + SLOTS_AHEAD));
+    }
+
+    /// Sends a frame with a copy of `payload`. False if there is no room.
+    ///
+    /// # Safety
+    /// `payload` is readable for `len` bytes.
+    #[inline(always)]
+    pub unsafe fn send(&mut self, header: &Header, payload: *const u8, len: usize) -> bool {
+        let streamed = len >= STREAMED && self.is_distant();
+        let Some(room) = self.reserve(len) else { return false };
+        let end = room.as_ptr_range().end;
+        // SAFETY: the caller vouches for `payload`, and `room` has its length.
+        unsafe {
+            if streamed {
+                cache::copy_past(payload, room)
+            } else {
+                crate::copy(payload, room.as_mut_ptr(), len)
+            }
+        }
+        self.commit(header);
+        if len > MIN_FRAGMENT && len <= BYTES_AHEAD {
+            // The next payload is likely to be of this size, and to follow this one.
+            (LINE - 1..len + LINE - 1)
+                .step_by(LINE)
+                .for_each(|at| cache::will_write(end.wrapping_add(at)));
+        }
+        true
+    }
+
+    /// By two of the last three verdicts.
+    #[inline]
+    fn is_distant(&self) -> bool {
+        (self.distant & 0b111).count_ones() >= 2
+    }
+
+    /// Whether the reader seems to share a cache with this core.
+    pub fn is_near(&mut self) -> bool {
+        self.look_at_reader();
+        !self.is_distant()
     }
 
     #[inline]
@@ -148,15 +203,25 @@ impl<M: Memory> Writer<M> {
             && end.bytes - self.read.bytes <= shape.bytes as u64
     }
 
+    fn look_at_reader(&mut self) {
+        let control = self.memory.control();
+        let (before, start) = (Instant::now(), Instant::now());
+        let frames = control.frames_read.load(Ordering::Acquire);
+        // If the reader has written the line since the last look, this load has timed its trip.
+        let trip = start.elapsed().saturating_sub(start - before);
+        if frames != self.read.frames {
+            self.distant = self.distant << 1 | u8::from(trip >= DISTANT);
+        }
+        self.read = Position { frames, bytes: control.bytes_read.load(Ordering::Acquire) };
+    }
+
     #[cold]
     fn look_for_room(&mut self, end: Position) -> bool {
-        let control = self.memory.control();
-        self.read.frames = control.frames_read.load(Ordering::Acquire);
-        self.read.bytes = control.bytes_read.load(Ordering::Acquire);
+        self.look_at_reader();
         let stalled = !self.fits(end);
         if stalled != self.stalled {
             self.stalled = stalled;
-            control.stalled.store(stalled, Ordering::Relaxed);
+            self.memory.control().stalled.store(stalled, Ordering::Relaxed);
         }
         !stalled
     }
@@ -181,13 +246,13 @@ impl<M: Memory> Reader<M> {
 
     /// The next frame. Its room stays taken until [`Self::release`].
     #[inline]
-    pub fn next(&mut self) -> Option<(Header, &[u8])> {
+    pub fn next(&mut self) -> Option<(&Header, &[u8])> {
         if !self.is_ready() {
             return None;
         }
         let slot = self.memory.slot(self.read.frames);
         // SAFETY: the stamp shows that the writer has finished with the slot.
-        let (header, len) = unsafe { (*slot.header.for_read(), *slot.len.for_read() as usize) };
+        let (header, len) = unsafe { (&*slot.header.for_read(), *slot.len.for_read() as usize) };
         let payload = match self.read.advance(self.memory.shape(), len) {
             Some(offset) => self.memory.data(offset, len),
             None => slot.payload.for_read().cast(),

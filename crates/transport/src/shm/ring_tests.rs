@@ -69,15 +69,13 @@ fn ring(shape: Shape, frames: u64) -> (Writer<Shared>, Reader<Shared>) {
 }
 
 fn try_send(writer: &mut Writer<Shared>, number: usize, len: usize) -> bool {
-    let Some(room) = writer.reserve(len) else { return false };
-    room.fill(number as u8);
-    writer.commit(&[number as u64; 3]);
-    true
+    // SAFETY: the vector has `len` bytes.
+    unsafe { writer.send(&[number as u64; 3], vec![number as u8; len].as_ptr(), len) }
 }
 
 fn try_receive(reader: &mut Reader<Shared>, number: usize, len: usize) -> bool {
     let Some((header, payload)) = reader.next() else { return false };
-    assert_eq!(header, [number as u64; 3]);
+    assert_eq!(*header, [number as u64; 3]);
     assert_eq!(payload, vec![number as u8; len]);
     reader.release();
     true
