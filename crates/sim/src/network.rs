@@ -19,6 +19,8 @@ pub struct Conditions {
     pub latency: u64,
     /// The direct copies that each process may make before the rest are denied.
     pub direct_copies: usize,
+    /// The answer to [`Transport::favours_frames`].
+    pub favours_frames: bool,
 }
 
 impl Conditions {
@@ -28,6 +30,7 @@ impl Conditions {
             capacity: [1, 2, 5, 1000][rng.usize(..4)],
             latency: [0, 10, 100][rng.usize(..3)],
             direct_copies: [0, rng.usize(1..6), usize::MAX][rng.usize(..3)],
+            favours_frames: rng.u8(..3) == 0,
         }
     }
 }
@@ -186,6 +189,10 @@ impl Transport for Endpoint {
 
     fn is_direct(&mut self, _peer: Process) -> bool {
         self.conditions.direct_copies > 0
+    }
+
+    fn favours_frames(&mut self, _peer: Process, _len: usize) -> bool {
+        self.conditions.favours_frames
     }
 
     unsafe fn read_direct(

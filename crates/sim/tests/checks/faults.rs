@@ -96,7 +96,7 @@ fn in_point_to_point_traffic() {
 /// Only a blocking sender shares the copying with its receiver.
 #[test]
 fn in_blocking_calls() {
-    each_seed(0..40, |seed| {
+    each_seed(0..60, |seed| {
         let mut job = job(seed, 3);
         (job.conditions.fragment, job.conditions.direct_copies) = (4096, 2 + seed as usize % 8);
         disturb(job, 1, |rank, fault| async move {

@@ -6,6 +6,7 @@ mod communicators;
 mod faults;
 mod messages;
 mod model;
+mod partial;
 mod simulator;
 
 use std::sync::Arc;

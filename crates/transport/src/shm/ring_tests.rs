@@ -107,6 +107,38 @@ fn frames_keep_their_order_as_the_stamp_wraps_and_a_drained_ring_has_room() {
 
 #[cfg(not(loom))]
 #[test]
+fn payloads_for_a_distant_reader_arrive_whole() {
+    let shape = Shape { slots: 16, bytes: 32 << 10 };
+    let (mut writer, mut reader) = ring(shape, 0);
+    // The heap promises no alignment, and a misaligned payload is not streamed.
+    assert!(writer.memory.pointer(0).addr().is_multiple_of(16));
+    let mut random = fastrand::Rng::with_seed(0);
+    let source: Vec<_> = (0..shape.bytes).map(|_| random.u8(..)).collect();
+    let mut unread = std::collections::VecDeque::new();
+    for len in (STREAMED - 1..STREAMED + 2 * LINE).chain([shape.max_payload()]) {
+        let payload = &source[random.usize(..1000)..][..len];
+        loop {
+            // Each look at the reader changes the verdict.
+            writer.distant = u8::MAX;
+            assert!(writer.is_distant());
+            // SAFETY: the slice has `len` bytes.
+            if unsafe { writer.send(&[len as u64; 3], payload.as_ptr(), len) } {
+                break;
+            }
+            let oldest: &[u8] = unread.pop_front().expect("an empty ring has room");
+            assert_eq!(reader.next(), Some((&[oldest.len() as u64; 3], oldest)));
+            reader.release();
+        }
+        unread.push_back(payload);
+    }
+    for payload in unread {
+        assert_eq!(reader.next(), Some((&[payload.len() as u64; 3], payload)));
+    }
+    assert!(!reader.is_ready());
+}
+
+#[cfg(not(loom))]
+#[test]
 fn only_a_stalled_writer_is_woken() {
     let (mut writer, mut reader) = ring(Shape { slots: 2, bytes: 256 }, 0);
     assert!(try_send(&mut writer, 0, 0) && reader.next().is_some());
