@@ -38,8 +38,9 @@ pub fn main(args: &Args) -> Result<()> {
     let rows = if args.rows.is_empty() { rows::standard() } else { args.rows.clone() };
     let mut jobs = BTreeMap::new();
     let mut samples: Vec<Samples> = vec![vec![Vec::new(); mpis.len()]; rows.len()];
+    eprint!("Measuring {} rounds ", args.rounds);
     for round in 0..usize::from(args.rounds) {
-        eprint!("\rRound {} of {}", round + 1, args.rounds);
+        eprint!(".");
         for (row, samples) in rows.iter().zip(&mut samples) {
             let takers = if row.section == Section::Hardware { 1 } else { mpis.len() };
             // Each MPI goes first equally often.

@@ -16,8 +16,6 @@ pub const LEFT_OUT: &[(&str, Reason)] = &[
     ("test_io", Needs("MPI_File_open")),
     ("test_errhandler.TestErrhandlerFile.*", Needs("MPI_File_open")),
     ("test_objmodel.TestObjModel.testSafeFreeCreated", Needs("MPI_File_open")),
-    // It calls this as it is imported.
-    ("test_subclass", Needs("MPI_File_open")),
     ("test_rma", Needs("MPI_Win_create")),
     ("test_rma_nb", Needs("MPI_Win_create")),
     ("test_win", Needs("MPI_Win_create")),
@@ -28,13 +26,13 @@ pub const LEFT_OUT: &[(&str, Reason)] = &[
     ("test_util_pool.TestProcessPool.*", Needs("MPI_Comm_spawn")),
     ("test_dynproc", Needs("MPI_Open_port")),
     ("test_comm_topo", Needs("MPI_Cart_create")),
+    ("test_subclass.TestMyCartcomm*", Needs("MPI_Cart_create")),
+    ("test_subclass.TestMyGraphcomm*", Needs("MPI_Graph_create")),
     ("test_cco_ngh_buf", Needs("MPI_Cart_create")),
     ("test_cco_ngh_obj", Needs("MPI_Cart_create")),
     ("test_cco_pr_ngh_buf", Needs("MPI_Cart_create")),
     ("test_session", Needs("MPI_Session_init")),
     ("test_errhandler.TestErrhandlerSession.*", Needs("MPI_Session_init")),
-    // It calls this as it is imported.
-    ("test_exceptions", Needs("MPI_Session_init")),
     ("test_comm_inter.TestIntercommCreateFromGroups.*", Needs("MPI_Intercomm_create_from_groups")),
     ("test_p2p_buf_part", Needs("MPI_Psend_init")),
     // The wheel never calls these, so a pass would prove nothing.

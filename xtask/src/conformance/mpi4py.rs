@@ -11,6 +11,7 @@ use super::job::Job;
 use super::left_out::LEFT_OUT;
 use super::{Checks, output_of};
 use crate::venv::venv;
+use crate::workspace::root;
 
 const VERSION: &str = "4.1.2";
 const NUMPY: &str = "numpy==2.4.6";
@@ -19,7 +20,9 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 pub fn run(checks: &mut Checks) -> Result<()> {
     let python = venv("mpi4py", &[&format!("mpi4py=={VERSION}"), NUMPY])?.join("bin/python");
     let main = sources(&python, &checks.directory)?.join("test/main.py");
-    let mut arguments = vec![main.into_os_string(), "--verbose".into(), "--no-builddir".into()];
+    let runner = root().join("xtask/src/conformance/mpi4py_main.py");
+    let mut arguments =
+        vec![runner.into_os_string(), main.into(), "--verbose".into(), "--no-builddir".into()];
     for (name, _) in LEFT_OUT {
         // A module that is left out is not even imported: some call MPI when they are.
         arguments.extend(match name.contains('.') {

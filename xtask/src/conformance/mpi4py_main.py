@@ -1,0 +1,41 @@
+"""Runs mpi4py's test/main.py, which is the first argument.
+
+Two of its modules open a session or a file as they are imported, and skip the tests of
+those if that raises NotImplementedError. For the import alone, this gives them that
+exception in place of MPI_ERR_UNSUPPORTED_OPERATION, so that their other tests can run.
+"""
+
+import importlib
+import runpy
+import sys
+from pathlib import Path
+from unittest import mock
+
+from mpi4py import MPI
+
+
+def import_probing(module: str, name: str, method: str) -> None:
+    real = getattr(MPI, name)
+
+    def probe(*arguments: object) -> object:
+        try:
+            return getattr(real, method)(*arguments)
+        except MPI.Exception as error:
+            if error.Get_error_class() == MPI.ERR_UNSUPPORTED_OPERATION:
+                raise NotImplementedError from error
+            raise
+
+    with mock.patch.object(MPI, name, type(name, (real,), {method: probe})):
+        importlib.import_module(module)
+
+
+def main() -> None:
+    del sys.argv[0]
+    sys.path[0] = str(Path(sys.argv[0]).parent)
+    import_probing("test_exceptions", "Session", "Init")
+    import_probing("test_subclass", "File", "Open")
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()
