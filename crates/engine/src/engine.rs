@@ -225,19 +225,21 @@ impl Engine {
                     Some(Status { source, tag, bytes, cancelled })
                 },
             );
-            if !is_pending {
+            if !is_pending || !self.await_end(id) {
                 return status;
             }
-            self.await_end(id);
         }
     }
 
+    /// False if a death has interrupted the request instead.
     #[inline(never)]
-    fn await_end(&self, id: RequestId) {
+    fn await_end(&self, id: RequestId) -> bool {
         self.wait_state(|state| match state.requests.find(id) {
-            Ok(index) if state.requests[index].phase != Phase::Done => None,
-            _ => Some(()),
-        });
+            Ok(index) if state.requests[index].phase != Phase::Done => {
+                state.interruption(index).map(|_| false)
+            }
+            _ => Some(true),
+        })
     }
 
     /// Makes some progress, and removes the request if it has ended.
@@ -255,7 +257,10 @@ impl Engine {
         if id == RequestId::SENT {
             return Ok(Some(Outcome::success(Status::EMPTY)));
         }
-        self.with(|state| Ok(state.outcome(state.requests.find(id)?)))
+        self.with(|state| {
+            let index = state.requests.find(id)?;
+            Ok(state.outcome(index).or_else(|| state.pending_failure(index)))
+        })
     }
 
     /// Lets the request run to its end with nobody waiting for it.

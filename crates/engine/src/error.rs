@@ -19,6 +19,8 @@ pub enum Error {
     CollectiveTruncated { rank: u32, size: usize, capacity: usize },
     #[error("world rank {} has died", .0.0)]
     ProcFailed(Process),
+    #[error("world rank {} has died, and the wildcard receive is still posted", .0.0)]
+    ProcFailedPending(Process),
     #[error("the communicator is revoked")]
     Revoked,
     #[error("the leaders of the two groups could not reach each other")]

@@ -1,12 +1,14 @@
 //! Everything that the engine's lock protects.
 
 use muster_transport::Transport;
+use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::comm::Comms;
+use crate::fault::{Agreements, Revocation};
 use crate::p2p::{Arrival, Peers, Posted, Unexpected};
 use crate::request::{Phase, Requests};
-use crate::{Config, Failure, Outcome, RequestId, Result};
+use crate::{Config, Error, Failure, Outcome, RequestId, Result, Status};
 
 pub(crate) struct State {
     pub config: Config,
@@ -22,6 +24,9 @@ pub(crate) struct State {
     pub arrivals: Slab<Arrival>,
     /// Some process has died or some communicator is revoked. Until then nothing checks for either.
     pub troubled: bool,
+    /// By context. They are kept, to be passed on after later deaths.
+    pub revocations: FxHashMap<u64, Revocation>,
+    pub agreements: Agreements,
 }
 
 impl State {
@@ -35,6 +40,8 @@ impl State {
             unexpected: Unexpected::default(),
             arrivals: Slab::new(),
             troubled: false,
+            revocations: FxHashMap::default(),
+            agreements: Agreements::default(),
             transport,
             config,
         }
@@ -58,7 +65,7 @@ impl State {
     }
 
     #[cold]
-    fn failure(&self, error: &crate::Error, comm: u32) -> Box<Failure> {
+    fn failure(&self, error: &Error, comm: u32) -> Box<Failure> {
         Box::new(Failure { error: error.clone(), comm: self.comms[comm].comm.clone() })
     }
 
@@ -72,6 +79,26 @@ impl State {
 
     #[inline(always)]
     pub fn take_id(&mut self, id: RequestId) -> Result<Option<Outcome>> {
-        Ok(self.take(self.requests.find(id)?))
+        let index = self.requests.find(id)?;
+        Ok(self.take(index).or_else(|| self.pending_failure(index)))
+    }
+
+    /// As [`Self::take`], for a caller that cannot leave the request posted.
+    #[inline(always)]
+    pub fn take_or_give_up(&mut self, index: u32) -> Option<Outcome> {
+        if self.troubled {
+            self.give_up_if_interrupted(index);
+        }
+        self.take(index)
+    }
+
+    /// What to report of a wildcard receive that a death has interrupted. It stays posted.
+    #[inline]
+    pub fn pending_failure(&self, index: u32) -> Option<Outcome> {
+        let error = Error::ProcFailedPending(self.interruption(index)?);
+        Some(Outcome {
+            status: Status::EMPTY,
+            failure: Some(self.failure(&error, self.requests[index].comm)),
+        })
     }
 }

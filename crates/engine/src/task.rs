@@ -41,7 +41,7 @@ impl State {
     /// Takes the request's outcome, or has the polling task woken when there is one.
     #[inline]
     fn poll_request(&mut self, index: u32, context: &Context<'_>) -> Poll<Outcome> {
-        let outcome = self.take(index);
+        let outcome = self.take_or_give_up(index);
         if outcome.is_none() {
             self.requests[index].waiter = task_of(context);
         }

@@ -49,7 +49,12 @@ async fn smallest_ticket(x: &mut Exchange<'_>, ticket: u64) -> Result<u64> {
 
 impl Engine {
     /// The communicator, unless this process is not in it or a group is empty.
-    fn enter(&self, context: u64, local: Group, remote: Option<Group>) -> Option<Arc<Comm>> {
+    pub(crate) fn enter(
+        &self,
+        context: u64,
+        local: Group,
+        remote: Option<Group>,
+    ) -> Option<Arc<Comm>> {
         let rank = local.rank_of(self.config.process)?;
         let usable = remote.as_ref().is_none_or(|remote| remote.size() > 0);
         usable.then(|| self.with(|state| state.add_comm(context, rank, local, remote)))

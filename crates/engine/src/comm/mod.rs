@@ -74,7 +74,7 @@ impl Comm {
         self.context.load(Relaxed)
     }
 
-    fn contains(&self, process: Process) -> bool {
+    pub(crate) fn contains(&self, process: Process) -> bool {
         self.local.contains(process) || self.peers().contains(process)
     }
 

@@ -22,6 +22,8 @@ pub(crate) struct Entry {
     pub revoked: bool,
     /// The first member, of either group, that is known to be dead.
     pub dead_member: Option<Process>,
+    /// How many of the members' deaths the program has acknowledged.
+    pub acknowledged: usize,
 }
 
 #[derive(Default)]
@@ -60,6 +62,13 @@ impl Comms {
 
     pub fn slot_of(&self, context: u64) -> Option<u32> {
         self.slots.get(&context).copied()
+    }
+
+    /// As [`Self::slot_of`], but also for one that is freed and still has requests.
+    pub fn find(&self, context: u64) -> Option<u32> {
+        let retired =
+            || self.retired.iter().copied().find(|&slot| self[slot].comm.context() == context);
+        self.slot_of(context).or_else(retired)
     }
 
     /// Whether an unknown context may yet get its communicator. If so, it is looked at again once
@@ -127,7 +136,12 @@ impl State {
             attachment: Default::default(),
         });
         let dead_member = self.peers.dead.iter().copied().find(|&dead| comm.contains(dead));
-        self.comms.entries.insert(Entry { comm: Arc::clone(&comm), revoked: false, dead_member });
+        self.comms.entries.insert(Entry {
+            comm: Arc::clone(&comm),
+            revoked: false,
+            dead_member,
+            acknowledged: 0,
+        });
         self.requests.add_comm(slot);
         if context != 0 {
             self.set_context(&comm, context);
@@ -138,6 +152,10 @@ impl State {
     pub(super) fn set_context(&mut self, comm: &Comm, context: u64) {
         comm.context.store(context, Relaxed);
         self.comms.slots.insert(context, comm.slot);
+        // The revocation has outrun its communicator.
+        if self.revocations.contains_key(&context) {
+            self.mark_revoked(comm.slot);
+        }
     }
 
     /// Gives up a freed communicator's context if nobody can post another receive on it.
@@ -169,7 +187,7 @@ impl State {
 ///
 /// No member can finish a creation before every other has bid. So while no ticket is out, a
 /// message with an unknown context is for a communicator that is gone.
-pub(super) struct Ticket<'a> {
+pub(crate) struct Ticket<'a> {
     engine: &'a Engine,
     pub number: u64,
 }
@@ -188,7 +206,7 @@ impl Drop for Ticket<'_> {
 }
 
 impl Engine {
-    pub(super) fn ticket(&self) -> Ticket<'_> {
+    pub(crate) fn ticket(&self) -> Ticket<'_> {
         let number = self.with(|state| {
             state.comms.creations += 1;
             state.comms.draw_ticket()

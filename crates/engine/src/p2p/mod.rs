@@ -159,6 +159,6 @@ impl Engine {
 
     #[inline(never)]
     fn wait_index(&self, index: u32) -> Outcome {
-        self.wait_state(|state| state.take(index))
+        self.wait_state(|state| state.take_or_give_up(index))
     }
 }

@@ -31,6 +31,8 @@ pub(super) enum Outgoing {
     /// A request to return the envelope of an announced send.
     Recall(super::wire::Header, u32),
     Control(Kind, Transfer),
+    /// A notice, from an offset on.
+    Notice(Vec<u8>, usize),
 }
 
 /// Where the rest of an eager message goes.
@@ -55,6 +57,8 @@ pub(super) struct Peer {
     /// Credit that has yet to go back.
     pub owed: usize,
     pub incoming: Incoming,
+    /// What has come of the next notice.
+    pub notice: Vec<u8>,
     pub dead: bool,
 }
 

@@ -27,7 +27,10 @@ impl State {
                 Ok((Message(None), Status::NULL))
             });
         };
-        Some(self.probe(comm.slot, pattern).transpose()?.and_then(|arrival| {
+        let interrupted =
+            |state: &Self| Some(Err(Error::ProcFailed(state.suspect(comm.slot, pattern)?)));
+        let found = self.probe(comm.slot, pattern).transpose().or_else(|| interrupted(self))?;
+        Some(found.and_then(|arrival| {
             let message = claim.then(|| self.claim(comm, arrival)).transpose()?;
             Ok((Message(message), self.arrivals[arrival as usize].status()))
         }))

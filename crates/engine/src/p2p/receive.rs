@@ -247,6 +247,14 @@ impl State {
                 }
                 Incoming::Nothing => unreachable!("a peer continued a message that it never began"),
             },
+            Kind::Notice => {
+                let notice = &mut self.peers.get(from).notice;
+                notice.extend_from_slice(payload);
+                if notice.len() == header.number as usize {
+                    let bytes = std::mem::take(notice);
+                    self.on_notice(from, &bytes);
+                }
+            }
             Kind::Data => {
                 self.requests[header.number].region.write(header.context as usize, payload);
                 self.requests.advance(header.number, len);
@@ -282,7 +290,9 @@ impl State {
             }
             Kind::Recalled => self.on_withdrawn(transfer.send),
             Kind::Credit => self.peers.get(from).credit += len,
-            Kind::Eager | Kind::More | Kind::Data => unreachable!("not a control frame"),
+            Kind::Eager | Kind::More | Kind::Data | Kind::Notice => {
+                unreachable!("not a control frame")
+            }
         }
     }
 

@@ -91,6 +91,10 @@ impl State {
         self.enqueue(to, Outgoing::Control(kind, transfer));
     }
 
+    pub(crate) fn send_notice(&mut self, to: Process, bytes: Vec<u8>) {
+        self.enqueue(to, Outgoing::Notice(bytes, 0));
+    }
+
     fn enqueue(&mut self, to: Process, item: Outgoing) {
         let peer = self.peers.get(to);
         if peer.dead {
@@ -143,6 +147,7 @@ impl State {
                 Outgoing::Recall(header, send) => {
                     self.emit_transfer(to, header, Transfer { send, ..Transfer::default() })
                 }
+                Outgoing::Notice(ref bytes, offset) => self.emit_notice(to, bytes, offset),
                 Outgoing::Control(kind, transfer) => {
                     self.emit_transfer(to, Header::bare(kind), transfer)
                 }
@@ -200,6 +205,19 @@ impl State {
         if len < range.len() {
             let range = range.start + len..range.end;
             self.peers.get(to).outbox.push_front(Outgoing::Bytes { send, range, receive });
+        }
+        true
+    }
+
+    /// Sends a notice's next frame, and leaves the rest at the front of the outbox.
+    fn emit_notice(&mut self, to: Process, bytes: &[u8], offset: usize) -> bool {
+        let end = bytes.len().min(offset + self.transport.fragment(bytes.len()));
+        let Some(room) = self.transport.reserve(to, end - offset) else { return false };
+        room.copy_from_slice(&bytes[offset..end]);
+        let header = Header { number: bytes.len() as u32, ..Header::bare(Kind::Notice) };
+        self.transport.commit(to, &header.encode());
+        if end < bytes.len() {
+            self.peers.get(to).outbox.push_front(Outgoing::Notice(bytes.to_vec(), end));
         }
         true
     }

@@ -66,6 +66,8 @@ pub(super) enum Kind {
     Recalled,
     /// The receiver no longer holds `len` bytes' worth of eager messages.
     Credit,
+    /// The next part of a notice of `number` bytes, for `fault`.
+    Notice,
 }
 
 #[derive(Clone, Copy, Debug)]

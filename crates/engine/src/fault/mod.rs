@@ -1,20 +1,18 @@
-//! Ends the requests that a death or a revocation has doomed.
+//! Deaths and revocations: the requests that they end, and how survivors recover (ULFM).
+
+mod agreement;
+mod notice;
+mod recovery;
+mod revoke;
+mod roster;
+
+pub(crate) use agreement::Agreements;
+pub(crate) use revoke::Revocation;
 
 use crate::p2p::{Class, Key};
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Comm, Engine, Error, Process};
-
-impl Engine {
-    /// Marks `comm` as revoked in this process: its pending and later operations end with an error.
-    pub fn revoke_locally(&self, comm: &Comm) {
-        self.with(|state| {
-            state.troubled = true;
-            state.comms[comm.slot].revoked = true;
-            state.end_doomed_requests();
-        });
-    }
-}
+use crate::{Error, Process};
 
 impl State {
     /// Why an operation with this envelope that has not matched never will.
@@ -30,11 +28,39 @@ impl State {
             return Some(Error::Revoked);
         }
         let dead = match key.peer() {
-            // Survivors talk on. A collective or a wildcard may depend on any member.
-            Some(peer) if !key.class().is_collective() => self.peers.is_dead(peer).then_some(peer),
-            _ => entry.dead_member,
+            _ if key.class().is_collective() => entry.dead_member,
+            // Survivors talk on.
+            peer => peer.filter(|&peer| self.peers.is_dead(peer)),
         };
         dead.map(Error::ProcFailed)
+    }
+
+    /// A dead process, not acknowledged yet, that a wildcard may be waiting for.
+    #[inline]
+    pub(crate) fn suspect(&self, comm: u32, pattern: Key) -> Option<Process> {
+        if self.troubled && pattern.peer().is_none() { self.look_for_suspect(comm) } else { None }
+    }
+
+    #[cold]
+    fn look_for_suspect(&self, comm: u32) -> Option<Process> {
+        let entry = &self.comms[comm];
+        let mut fresh = self.dead_members(&entry.comm).skip(entry.acknowledged);
+        fresh.find(|&dead| entry.comm.peers().contains(dead))
+    }
+
+    /// The [suspect](Self::suspect) of a request, if it is a receive that has not matched.
+    #[inline]
+    pub(crate) fn interruption(&self, index: u32) -> Option<Process> {
+        let request = self.troubled.then(|| &self.requests[index])?;
+        (request.phase == Phase::Posted).then(|| self.suspect(request.comm, request.key))?
+    }
+
+    /// Ends an interrupted receive whose caller could not leave it posted.
+    #[cold]
+    pub(crate) fn give_up_if_interrupted(&mut self, index: u32) {
+        if let Some(dead) = self.interruption(index) {
+            self.withdraw(index, Some(Error::ProcFailed(dead)));
+        }
     }
 
     #[inline]
@@ -57,6 +83,8 @@ impl State {
         self.troubled = true;
         self.peers.bury(dead);
         self.comms.note_death(dead);
+        self.mend_revocations();
+        self.mend_agreements();
         self.end_doomed_requests();
     }
 
@@ -76,6 +104,8 @@ impl State {
                 _ => {
                     if let Some(error) = self.doom(request.comm, request.key) {
                         self.withdraw(index, Some(error));
+                    } else if request.waiter.is_some() {
+                        self.give_up_if_interrupted(index);
                     }
                 }
             }

@@ -1,0 +1,80 @@
+//! Spreads a revocation to every survivor, whoever dies meanwhile.
+//!
+//! On first hearing of it, a member tells those 1, 2, 4 and so on places ahead, which makes it
+//! fast. It also tells its next living successor, anew whenever that one dies, which makes it sure.
+
+use super::notice::Notice;
+use super::roster::Roster;
+use crate::state::State;
+use crate::{Comm, Engine, Process};
+
+pub(crate) struct Revocation {
+    roster: Roster,
+    told_successor: Option<Process>,
+}
+
+impl Engine {
+    /// Ends the pending and later operations on `comm` with an error, at all its members.
+    pub fn revoke(&self, comm: &Comm) {
+        self.with(|state| state.on_revoke(comm.context(), Roster::of(comm)));
+    }
+
+    /// As [`Self::revoke`], but tells nobody.
+    pub fn revoke_locally(&self, comm: &Comm) {
+        self.with(|state| state.mark_revoked(comm.slot));
+    }
+
+    pub fn is_revoked(&self, comm: &Comm) -> bool {
+        self.test_state(|state| state.is_revoked(comm.slot).then_some(())).is_some()
+    }
+}
+
+impl State {
+    pub(crate) fn mark_revoked(&mut self, comm: u32) {
+        self.troubled = true;
+        self.comms[comm].revoked = true;
+        self.end_doomed_requests();
+    }
+
+    pub(super) fn on_revoke(&mut self, context: u64, roster: Roster) {
+        if self.revocations.contains_key(&context) {
+            return;
+        }
+        let notice = Notice::Revoke(context, roster.clone()).encode();
+        let far = std::iter::successors(Some(2), |steps| Some(steps * 2));
+        let far: Vec<_> = self.ahead(&roster, far).collect();
+        self.revocations.insert(context, Revocation { roster, told_successor: None });
+        self.tell_successor(context);
+        far.into_iter().for_each(|to| self.send_notice(to, notice.clone()));
+        // A communicator that has been freed may still have requests.
+        if let Some(slot) = self.comms.find(context) {
+            self.mark_revoked(slot);
+        }
+    }
+
+    /// The members that are these rising numbers of places ahead, short of a full round.
+    fn ahead(
+        &self,
+        roster: &Roster,
+        steps: impl Iterator<Item = usize>,
+    ) -> impl Iterator<Item = Process> {
+        let place = roster.place(self.config.process).expect("only members hear of a revocation");
+        let steps = steps.take_while(|&steps| steps < roster.len());
+        steps.map(move |steps| roster.process((place + steps) % roster.len()))
+    }
+
+    fn tell_successor(&mut self, context: u64) {
+        let Revocation { roster, told_successor } = &self.revocations[&context];
+        let successor = self.ahead(roster, 1..).find(|&process| !self.peers.is_dead(process));
+        if let Some(to) = successor.filter(|_| successor != *told_successor) {
+            let roster = roster.clone();
+            self.send_notice(to, Notice::Revoke(context, roster.clone()).encode());
+            self.revocations.insert(context, Revocation { roster, told_successor: successor });
+        }
+    }
+
+    pub(super) fn mend_revocations(&mut self) {
+        let contexts: Vec<_> = self.revocations.keys().copied().collect();
+        contexts.into_iter().for_each(|context| self.tell_successor(context));
+    }
+}

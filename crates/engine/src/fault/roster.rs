@@ -1,0 +1,76 @@
+//! All members of a communicator in an order on which they agree, and a tree over the living.
+
+use crate::{Comm, Group, Process};
+
+/// The group, or both groups with the one that has the lowest leader first.
+#[derive(Clone, Debug)]
+pub(super) struct Roster(pub [Group; 2]);
+
+impl Roster {
+    pub fn of(comm: &Comm) -> Self {
+        let mut sides =
+            [comm.group().clone(), comm.remote_group().cloned().unwrap_or(Group::EMPTY)];
+        sides.sort_by_key(|side| side.processes().next().map_or(u32::MAX, |leader| leader.0));
+        Self(sides)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0[0].size() + self.0[1].size()
+    }
+
+    pub fn process(&self, place: usize) -> Process {
+        match place.checked_sub(self.0[0].size()) {
+            Some(rank) => self.0[1].process(rank),
+            None => self.0[0].process(place),
+        }
+    }
+
+    pub fn place(&self, process: Process) -> Option<usize> {
+        let second = || Some(self.0[0].size() + self.0[1].rank_of(process)?);
+        self.0[0].rank_of(process).or_else(second)
+    }
+}
+
+/// A binary tree over the places, as one process sees it. The children of the dead go to their
+/// nearest living ancestor, or else to the root, which is the first of the living.
+///
+/// Views differ while news of a death spreads, but no view ever goes round a living process.
+pub(super) struct Tree<'a, F> {
+    pub roster: &'a Roster,
+    pub me: Process,
+    pub is_dead: F,
+}
+
+impl<F: Fn(Process) -> bool> Tree<'_, F> {
+    fn living(&self, place: usize) -> Option<Process> {
+        Some(self.roster.process(place)).filter(|&process| !(self.is_dead)(process))
+    }
+
+    fn own_place(&self) -> usize {
+        self.roster.place(self.me).expect("a process is in its own communicator")
+    }
+
+    /// `None` at the root.
+    pub fn parent(&self) -> Option<Process> {
+        let place = self.own_place();
+        let above = |&place: &usize| Some(place.checked_sub(1)? / 2);
+        let ancestors = std::iter::successors(above(&place), above);
+        ancestors.chain(0..place).find_map(|place| self.living(place))
+    }
+
+    pub fn all_children(&self, holds: impl Fn(Process) -> bool) -> bool {
+        let place = self.own_place();
+        self.all_topmost(2 * place + 1, &holds)
+            && self.all_topmost(2 * place + 2, &holds)
+            && (self.parent().is_some() || self.all_topmost(0, &|it| it == self.me || holds(it)))
+    }
+
+    /// Asks the living process at `place`, or else the topmost living ones below it.
+    fn all_topmost(&self, place: usize, holds: &impl Fn(Process) -> bool) -> bool {
+        place >= self.roster.len()
+            || self.living(place).map_or_else(
+                || self.all_topmost(2 * place + 1, holds) && self.all_topmost(2 * place + 2, holds),
+                holds,
+            )
+    }
+}
