@@ -80,13 +80,21 @@ impl State {
     #[inline(always)]
     pub fn take_id(&mut self, id: RequestId) -> Result<Option<Outcome>> {
         let index = self.requests.find(id)?;
-        Ok(self.take(index).or_else(|| self.pending_failure(index)))
+        Ok(self.take(index).or_else(|| self.troubled.then(|| self.take_if_interrupted(index))?))
+    }
+
+    #[cold]
+    fn take_if_interrupted(&mut self, index: u32) -> Option<Outcome> {
+        self.interruption(index)?;
+        self.catch_up();
+        self.take(index).or_else(|| self.pending_failure(index))
     }
 
     /// As [`Self::take`], for a caller that cannot leave the request posted.
     #[inline(always)]
     pub fn take_or_give_up(&mut self, index: u32) -> Option<Outcome> {
-        if self.troubled {
+        if self.interruption(index).is_some() {
+            self.catch_up();
             self.give_up_if_interrupted(index);
         }
         self.take(index)

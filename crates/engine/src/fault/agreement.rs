@@ -91,13 +91,16 @@ impl State {
         let open = series.kept.iter().find(|(_, agreement)| !agreement.taken);
         let finished = open.map_or(name.1, |(&number, _)| number.min(name.1));
         let flags = roster.0.each_ref().map(|side| if side.contains(me) { flag } else { u32::MAX });
-        let own = Value { flags, ticket, finished, dead: Vec::new(), acknowledged };
+        let mut own = Value { flags, ticket, finished, dead: Vec::new(), acknowledged };
 
         let request =
             self.requests.insert(Phase::External, comm.slot, Key::default(), Region::default());
         let agreement = series.kept.entry(name.1).or_default();
         (agreement.roster, agreement.request) = (Some(roster), Some(request));
-        agreement.value.get_or_insert_with(|| own.clone()).combine(&own);
+        if let Some(early) = &agreement.value {
+            own.combine(early);
+        }
+        agreement.value = Some(own);
         self.advance_agreement(name);
         (name, request)
     }
@@ -129,6 +132,15 @@ impl State {
     }
 
     pub(super) fn mend_agreements(&mut self) {
+        // What only the dead have begun may be on a communicator that this process never gets.
+        // Their orphans contribute again.
+        self.agreements.0.retain(|_, series| {
+            series.kept.retain(|_, agreement| {
+                agreement.roster.is_some()
+                    || agreement.heard.iter().any(|&child| !self.peers.is_dead(child))
+            });
+            series.entered > 0 || !series.kept.is_empty()
+        });
         self.agreements.names().into_iter().for_each(|name| self.advance_agreement(name));
     }
 

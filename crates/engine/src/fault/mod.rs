@@ -9,6 +9,7 @@ mod roster;
 pub(crate) use agreement::Agreements;
 pub(crate) use revoke::Revocation;
 
+use crate::engine::BATCH;
 use crate::p2p::{Class, Key};
 use crate::request::Phase;
 use crate::state::State;
@@ -53,6 +54,13 @@ impl State {
     pub(crate) fn interruption(&self, index: u32) -> Option<Process> {
         let request = self.troubled.then(|| &self.requests[index])?;
         (request.phase == Phase::Posted).then(|| self.suspect(request.comm, request.key))?
+    }
+
+    /// Handles what has come, before a wildcard is told of a death. Its message may be there, and
+    /// a program that only tries again would otherwise never make progress.
+    #[cold]
+    pub(crate) fn catch_up(&mut self) {
+        (0..BATCH).all(|_| self.step());
     }
 
     /// Ends an interrupted receive whose caller could not leave it posted.

@@ -15,7 +15,8 @@ pub(super) type Name = (u64, u64);
 pub(super) struct Value {
     /// The AND of the flags of each side of the roster.
     pub flags: [u32; 2],
-    /// The smallest ticket.
+    /// The sender's own, and so in a decision that of the root that made it. A decision can die
+    /// with all who knew it, and what they sent must not reach the communicator of the next one.
     pub ticket: u64,
     /// Everyone has finished the agreements before this one.
     pub finished: u64,
@@ -29,7 +30,6 @@ impl Value {
     /// Combining a value twice changes nothing, so it may be sent again after a death.
     pub fn combine(&mut self, other: &Self) {
         self.flags = [0, 1].map(|side| self.flags[side] & other.flags[side]);
-        self.ticket = self.ticket.min(other.ticket);
         self.finished = self.finished.min(other.finished);
         self.acknowledged.retain(|process| other.acknowledged.contains(process));
         self.add_dead(other.dead.iter().copied());

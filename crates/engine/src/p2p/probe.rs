@@ -6,7 +6,7 @@ use super::{Key, Source, pattern};
 use crate::buffer::Region;
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Buffer, Comm, Engine, Error, RequestId, Result, Status};
+use crate::{Buffer, Comm, Engine, Error, Process, RequestId, Result, Status};
 
 /// A message that a matched probe has hidden from everything else. It is a receive that has no
 /// buffer yet, or `None` if it is from `MPI_PROC_NULL`.
@@ -27,13 +27,21 @@ impl State {
                 Ok((Message(None), Status::NULL))
             });
         };
-        let interrupted =
-            |state: &Self| Some(Err(Error::ProcFailed(state.suspect(comm.slot, pattern)?)));
-        let found = self.probe(comm.slot, pattern).transpose().or_else(|| interrupted(self))?;
+        let found = self.probe(comm.slot, pattern).transpose().or_else(|| {
+            let dead = self.suspect(comm.slot, pattern)?;
+            Some(self.look_again(comm.slot, pattern, dead))
+        })?;
         Some(found.and_then(|arrival| {
             let message = claim.then(|| self.claim(comm, arrival)).transpose()?;
             Ok((Message(message), self.arrivals[arrival as usize].status()))
         }))
+    }
+
+    /// The last look of a wildcard that may be waiting for `dead`.
+    #[cold]
+    fn look_again(&mut self, comm: u32, pattern: Key, dead: Process) -> Result<u32> {
+        self.catch_up();
+        self.probe(comm, pattern)?.ok_or(Error::ProcFailed(dead))
     }
 
     #[inline(always)]
