@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_engine::{Config, Process, Status};
+use muster_engine::{Config, Process};
 
 use crate::network::lock;
 use crate::world::World;
@@ -20,6 +20,24 @@ pub enum Fault {
     Revoke {
         within: u64,
     },
+}
+
+/// A rank dies the moment it has sent so many frames since the start line, also in the middle of a
+/// step. Nothing later leaves it, and some of what is still in flight may be lost.
+#[derive(Clone, Copy, Debug)]
+pub struct Kill {
+    pub victim: Process,
+    pub frames: usize,
+}
+
+/// How a run ended.
+pub struct Ending {
+    /// The time since the start line, if any.
+    pub duration: u64,
+    /// By process.
+    pub dead: Vec<bool>,
+    /// Each process's [`Engine::agreements_kept`](muster_engine::Engine::agreements_kept).
+    pub agreements_kept: Vec<usize>,
 }
 
 /// The circumstances of a run. They are drawn from the seed, and a check may then change them.
@@ -53,17 +71,23 @@ impl Job {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let world = World::new(self);
+        self.run_killing(&[], program).duration
+    }
+
+    /// As [`Self::run`]. A victim that never sends enough frames survives.
+    pub fn run_killing<F>(&self, kills: &[Kill], program: impl Fn(Rank) -> F) -> Ending
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let world = World::new(self, kills);
         let start = |(engine, process): (&Arc<_>, u32)| {
             let (engine, process) = (Arc::clone(engine), Process(process));
             let rank = Rank { engine, process, world: Arc::clone(&world) };
-            let (engine, body) = (Arc::clone(&rank.engine), program(rank.clone()));
-            let task = engine.spawn(engine.own(), async move {
+            let body = program(rank.clone());
+            rank.clone().spawn(async move {
                 rank.pause(50).await;
                 body.await;
-                Ok(Status::EMPTY)
-            });
-            task.expect("there is room for a request")
+            })
         };
         let tasks: Vec<_> = world.engines.iter().zip(0..).map(start).collect();
         while world.advance() {}
@@ -79,10 +103,13 @@ impl Job {
             let left = world.engines[rank].outstanding();
             assert!(left == 0, "rank {rank} still holds {left} requests or messages in {self:?}");
         }
-        // A killed rank's task keeps the world alive, so its memory goes here.
         let memory = std::mem::take(&mut *lock(&world.memory));
         memory.iter().for_each(|words| words.check_retirement());
         let began = lock(&world.start_line).crossed_at.unwrap_or(0);
-        lock(&world.network).schedule.now - began
+        let duration = lock(&world.network).schedule.now - began;
+        let agreements_kept = world.engines.iter().map(|engine| engine.agreements_kept()).collect();
+        // The tasks of the dead would keep the world alive.
+        lock(&world.tasks).drain(..).for_each(|task| *lock(&task) = None);
+        Ending { duration, dead, agreements_kept }
     }
 }

@@ -13,7 +13,7 @@ mod replay;
 mod schedule;
 mod world;
 
-pub use job::{Fault, Job};
+pub use job::{Ending, Fault, Job, Kill};
 pub use memory::{Layout, Memory, combine_words};
 pub use network::Conditions;
 pub use rank::Rank;

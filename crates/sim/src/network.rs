@@ -56,6 +56,8 @@ pub(crate) struct Network {
     pub dead: Vec<bool>,
     /// The events that each process has taken.
     pub taken: Vec<u64>,
+    /// The frames that each process may still send before it dies.
+    frames_left: Vec<usize>,
     conditions: Conditions,
     links: FxHashMap<(Process, Process), Link>,
     inboxes: Vec<VecDeque<Delivery>>,
@@ -67,6 +69,7 @@ impl Network {
             schedule: Schedule::new(rng, ranks),
             dead: vec![false; ranks],
             taken: vec![0; ranks],
+            frames_left: vec![usize::MAX; ranks],
             conditions,
             links: FxHashMap::default(),
             inboxes: (0..ranks).map(|_| VecDeque::new()).collect(),
@@ -92,9 +95,22 @@ impl Network {
     }
 
     pub fn kill(&mut self, dead: Process) {
-        self.dead[dead.index()] = true;
+        if std::mem::replace(&mut self.dead[dead.index()], true) {
+            return;
+        }
+        // The news may reach some long after others have acted on it.
+        let spread = [0, 30, 1000][self.schedule.rng.usize(..3)];
         for to in (0..self.dead.len() as u32).map(Process).filter(|&to| to != dead) {
+            let link = self.links.entry((dead, to)).or_default();
+            link.last_arrival = link.last_arrival.max(self.schedule.within(spread));
             self.dispatch(dead, to, Happening::DeathNotice { dead, to });
+        }
+    }
+
+    pub fn kill_after(&mut self, victim: Process, frames: usize) {
+        self.frames_left[victim.index()] = frames;
+        if frames == 0 {
+            self.kill(victim);
         }
     }
 
@@ -136,7 +152,8 @@ impl Endpoint {
         to: *mut u8,
         len: usize,
     ) -> Result<(), Denied> {
-        if self.conditions.direct_copies == 0 || lock(&self.network).dead[peer.index()] {
+        let is_dead = |process: Process| lock(&self.network).dead[process.index()];
+        if self.conditions.direct_copies == 0 || is_dead(peer) || is_dead(self.me) {
             return Err(Denied);
         }
         self.conditions.direct_copies -= 1;
@@ -164,13 +181,21 @@ impl Transport for Endpoint {
         let (reserved_for, payload) = self.reserved.take().expect("no frame is reserved");
         assert_eq!(reserved_for, to);
         let mut network = lock(&self.network);
+        if network.dead[self.me.index()] {
+            return;
+        }
         let link = network.dispatch(self.me, to, Happening::Arrival { from: self.me, to });
         link.in_flight.push_back((*header, payload));
         link.unread += 1;
+        let left = network.frames_left[self.me.index()] - 1;
+        network.kill_after(self.me, left);
     }
 
     fn receive(&mut self) -> Option<Event<'_>> {
         let network = &mut *lock(&self.network);
+        if network.dead[self.me.index()] {
+            return None;
+        }
         let delivery = network.inboxes[self.me.index()].pop_front()?;
         network.taken[self.me.index()] += 1;
         Some(match delivery {

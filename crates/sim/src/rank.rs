@@ -1,12 +1,13 @@
 //! What a simulated program can do beside calling its engine.
 
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex};
 
 use muster_datatype::Basic;
-use muster_engine::{Comm, Engine, Process, RequestId};
+use muster_engine::{Comm, Engine, Process, RequestId, Status};
 
 use crate::network::lock;
-use crate::world::World;
+use crate::world::{Task, World};
 use crate::{Layout, Memory};
 
 /// One process of a job.
@@ -26,6 +27,31 @@ impl Rank {
         let memory = Memory::new(len, layout, element);
         lock(&self.world.memory).push(Arc::clone(&memory.words));
         memory
+    }
+
+    /// Starts `body` as a request, which is how a nonblocking call runs.
+    pub fn spawn(&self, body: impl Future<Output = ()> + Send + 'static) -> RequestId {
+        let task: Task = Arc::new(Mutex::new(Some(Box::pin(body))));
+        lock(&self.world.tasks).push(Arc::clone(&task));
+        let future = poll_fn(move |context| {
+            let mut body = lock(&task);
+            let poll = body.as_mut().expect("the run is not over").as_mut().poll(context);
+            poll.map(|()| Ok(Status::EMPTY))
+        });
+        self.engine.spawn(self.engine.own(), future).expect("there is room for a request")
+    }
+
+    /// Ends this process. The others hear of it as of a death.
+    pub fn exit(&self) {
+        lock(&self.world.network).kill(self.process);
+    }
+
+    /// Lets all that can happen elsewhere happen, while this engine makes no progress. It counts
+    /// as a blocking call.
+    pub fn compute(&self) {
+        lock(&self.world.notes[self.process.index()]).computing = true;
+        while self.world.advance() {}
+        lock(&self.world.notes[self.process.index()]).computing = false;
     }
 
     async fn wait_for(&self, arrange: impl FnOnce(RequestId)) {

@@ -1,5 +1,6 @@
 //! One run's engines, and the loop that steps them.
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -9,7 +10,10 @@ use muster_transport::Doorbell;
 use crate::memory::Words;
 use crate::network::{Endpoint, Network, lock};
 use crate::schedule::Happening;
-use crate::{Fault, Job};
+use crate::{Fault, Job, Kill};
+
+/// A program's future, which the simulator can drop though its engine still holds it.
+pub(crate) type Task = Arc<Mutex<Option<Pin<Box<dyn Future<Output = ()> + Send>>>>>;
 
 /// What the simulator keeps for a rank beside its engine.
 #[derive(Default)]
@@ -18,6 +22,7 @@ pub(crate) struct Notes {
     pub watches: Vec<(RequestId, u64)>,
     pub exposed: Vec<Weak<Comm>>,
     pub revoked: bool,
+    pub computing: bool,
 }
 
 #[derive(Default)]
@@ -33,11 +38,13 @@ pub(crate) struct World {
     /// Outlives every request, so that a late write is seen and does no harm.
     pub memory: Mutex<Vec<Arc<Words>>>,
     pub start_line: Mutex<StartLine>,
+    pub tasks: Mutex<Vec<Task>>,
     fault: Option<Fault>,
+    kills: Vec<Kill>,
 }
 
 impl World {
-    pub fn new(job: &Job) -> Arc<Self> {
+    pub fn new(job: &Job, kills: &[Kill]) -> Arc<Self> {
         let (ranks, rng) = (job.config.world_size, fastrand::Rng::with_seed(!job.seed));
         let network = Arc::new(Mutex::new(Network::new(rng, ranks, job.conditions)));
         Arc::new_cyclic(|world| {
@@ -50,7 +57,9 @@ impl World {
                 notes: (0..ranks).map(|_| Mutex::default()).collect(),
                 memory: Mutex::default(),
                 start_line: Mutex::default(),
+                tasks: Mutex::default(),
                 fault: job.fault,
+                kills: kills.to_vec(),
                 network,
             }
         })
@@ -90,6 +99,7 @@ impl World {
                 }
                 notes.watches.drain(..).for_each(|(id, _)| complete(id));
             }
+            _ if lock(notes).computing => return,
             _ if !engine.progress() => return,
             _ => {}
         }
@@ -109,7 +119,9 @@ impl World {
         if line.waiting.len() < self.engines.len() {
             return;
         }
-        let schedule = &mut lock(&self.network).schedule;
+        let mut network = lock(&self.network);
+        self.kills.iter().for_each(|kill| network.kill_after(kill.victim, kill.frames));
+        let schedule = &mut network.schedule;
         line.crossed_at = Some(schedule.now);
         for (process, request) in line.waiting.drain(..) {
             schedule.alarm(process, request, 0);

@@ -4,10 +4,13 @@ mod calls;
 mod collectives;
 mod communicators;
 mod faults;
+mod ledger;
 mod messages;
 mod model;
 mod partial;
+mod recovery;
 mod simulator;
+mod wildcards;
 
 use std::sync::Arc;
 
