@@ -52,6 +52,8 @@ pub struct Membership {
     /// An ancestor of all ranks, for `PR_SET_PTRACER`.
     pub launcher_pid: Option<u32>,
     pub initial_errhandler: InitialErrhandler,
+    /// The job goes on when a rank dies.
+    pub fault_tolerant: bool,
     /// The memory that the ranks on this host share. Always `Some` at first.
     pub segment: Option<OwnedFd>,
     daemon: Option<Daemon>,
@@ -122,6 +124,7 @@ pub fn join() -> Result<Membership, JoinError> {
         usable_cpus: welcome.usable_cpus,
         launcher_pid,
         initial_errhandler: welcome.initial_errhandler,
+        fault_tolerant: welcome.fault_tolerant,
         segment: Some(segment),
         daemon: Some(Daemon { channel, _lifeline: lifeline }),
     })
@@ -148,6 +151,7 @@ fn singleton() -> Result<Membership, JoinError> {
         usable_cpus,
         launcher_pid: None,
         initial_errhandler: InitialErrhandler::Fatal,
+        fault_tolerant: false,
         segment: Some(segment.map_err(JoinError::Segment)?),
         daemon: None,
     })

@@ -20,7 +20,7 @@ use crate::InitialErrhandler;
 use crate::guest::above_stdio;
 
 /// Raised with any change to these messages or to the layout of the shared segment.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Holds an [`Invitation`].
 pub const JOB_VARIABLE: &str = "MUSTER_JOB";
@@ -83,6 +83,7 @@ pub struct Welcome {
     pub universe_size: usize,
     pub usable_cpus: usize,
     pub initial_errhandler: InitialErrhandler,
+    pub fault_tolerant: bool,
 }
 
 pub trait Message: Sized {
@@ -130,9 +131,12 @@ impl Message for Reply {
                 universe_size,
                 usable_cpus,
                 initial_errhandler,
+                fault_tolerant,
             }) => {
                 let handler = initial_errhandler.name();
-                format!("welcome {size} {appnum} {universe_size} {usable_cpus} {handler}")
+                format!(
+                    "welcome {size} {appnum} {universe_size} {usable_cpus} {handler} {fault_tolerant}"
+                )
             }
             Self::Singleton => "singleton".to_owned(),
             Self::Refused(reason) => format!("refused {reason}"),
@@ -150,6 +154,7 @@ impl Message for Reply {
                 universe_size: number()?,
                 usable_cpus: number()?,
                 initial_errhandler: InitialErrhandler::from_name(words.next()?)?,
+                fault_tolerant: words.next()?.parse().ok()?,
             }),
             "singleton" => Self::Singleton,
             "refused" => Self::Refused(rest.to_owned()),
@@ -257,7 +262,7 @@ mod tests {
     fn another_version_is_recognised_whatever_follows_it() {
         assert_eq!(Request::decode("join 99 a b c d"), Some(Request::JoinOtherVersion(99)));
         assert_eq!(
-            ["", "join", "join 1 t", "abort x", "hello"].map(Request::decode),
+            ["", "join", &format!("join {VERSION} t"), "abort x", "hello"].map(Request::decode),
             [const { None }; 5]
         );
     }

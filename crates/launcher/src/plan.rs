@@ -27,6 +27,8 @@ pub struct Plan {
     pub universe_size: usize,
     pub usable_cpus: usize,
     pub initial_errhandler: InitialErrhandler,
+    /// The job goes on when a rank dies.
+    pub fault_tolerant: bool,
     pub stdin_rank: Option<usize>,
     pub output: OutputOptions,
     pub timeout: Option<Duration>,
@@ -92,6 +94,7 @@ impl Plan {
             universe_size: options.universe_size.unwrap_or(slots.clamp(size, i32::MAX as usize)),
             usable_cpus: usable_cpus.min(cpus_in_use),
             initial_errhandler: options.initial_errhandler,
+            fault_tolerant: options.fault_tolerant,
             stdin_rank: options.stdin.0,
             output: options.output,
             timeout,

@@ -56,6 +56,19 @@ pub fn has_children() -> bool {
     !matches!(waitid(WaitId::All, peek), Err(Errno::CHILD))
 }
 
+/// The child `pid`, or any child, if it has ended. Its id stays taken until it is collected.
+pub fn peek_ended(pid: Option<Pid>) -> Option<Pid> {
+    let (kind, id) = pid.map_or((libc::P_ALL, 0), |pid| (libc::P_PID, pid.as_raw_pid()));
+    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: zeros are a valid `siginfo_t`, whose pid the call sets or leaves at zero. rustix
+    // does not give that field.
+    Pid::from_raw(unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(kind, id as libc::id_t, &mut info, options);
+        info.si_pid()
+    })
+}
+
 /// Collects the child `pid`, or any child, if it has ended.
 pub fn try_reap(pid: Option<Pid>) -> Option<(Pid, Exit)> {
     let found = match pid {

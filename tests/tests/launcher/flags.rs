@@ -72,11 +72,6 @@ fn flags_that_ask_for_what_happens_anyway_are_silent() {
 #[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
     for (flag, rest) in [
-        ("-disable-auto-cleanup", ""),
-        ("--with-ft ulfm", ""),
-        ("--with-ft mpi", ""),
-        ("--enable-recovery", ""),
-        ("--mca mpi_ft_enable", "true"),
         ("-launcher ssh", ""),
         ("-launcher-exec", "ssh"),
         ("-iface eth0", ""),

@@ -9,6 +9,7 @@ use rustix::net::{SocketFlags, accept_with};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use super::departures::Departures;
 use super::rank::{Life, Member, Rank};
 use crate::Error;
 use crate::plan::Plan;
@@ -29,6 +30,8 @@ struct World {
     /// Let go once every rank has it, so that the memory goes with its last user.
     segment: Option<OwnedFd>,
     joined: usize,
+    /// Only in a fault-tolerant job.
+    departures: Option<Departures>,
 }
 
 impl<'a> Admission<'a> {
@@ -56,6 +59,19 @@ impl<'a> Admission<'a> {
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.callers.iter().map(|(channel, _)| channel.0.as_fd()).chain([self.listener.as_fd()])
+    }
+
+    /// Tells the ranks of a fault-tolerant job who has left. `ended` is a process that is dead
+    /// but not yet collected.
+    pub fn publish_departures(&mut self, ranks: &[Rank], ended: Option<Pid>) {
+        for (index, world) in self.worlds.iter_mut().enumerate() {
+            let Some(departures) = &mut world.departures else { continue };
+            departures.publish(|number| {
+                let rank = &ranks[number];
+                let member = rank.member.as_ref().filter(|_| rank.joins == index + 1);
+                rank.has_left(index) || member.is_some_and(|member| Some(member.pid) == ended)
+            });
+        }
     }
 
     /// Answers all who are waiting.
@@ -122,8 +138,10 @@ impl<'a> Admission<'a> {
         let plan = self.plan;
         let size = plan.ranks.len();
         if rank.joins == self.worlds.len() {
-            let segment = Some(muster_transport::shm::create_segment(size)?);
-            self.worlds.push(World { segment, joined: 0 });
+            let segment = muster_transport::shm::create_segment(size)?;
+            let departures =
+                plan.fault_tolerant.then(|| Departures::new(&segment, size)).transpose()?;
+            self.worlds.push(World { segment: Some(segment), joined: 0, departures });
         }
         let world = &mut self.worlds[rank.joins];
         let segment = world.segment.as_ref().expect("kept until every rank has joined this world");
@@ -136,6 +154,7 @@ impl<'a> Admission<'a> {
             universe_size: plan.universe_size,
             usable_cpus: plan.usable_cpus,
             initial_errhandler: plan.initial_errhandler,
+            fault_tolerant: plan.fault_tolerant,
         });
         // A caller that died meanwhile never joined, and its rank's exit will say so.
         if channel.send(&welcome, &[segment.as_fd(), their_end.as_fd()]).is_ok() {
@@ -150,7 +169,9 @@ impl<'a> Admission<'a> {
 
 /// The answer to a claim on a rank that is already taken, or `None` if the claim stands.
 fn turn_away(rank: &mut Rank, number: usize, caller: Pid) -> Option<Reply> {
-    let member = rank.member.as_mut()?;
+    let too_late =
+        rank.lost.then(|| Reply::Refused(format!("rank {number} has been declared dead")));
+    let Some(member) = rank.member.as_mut() else { return too_late };
     member.refresh();
     if member.pid == caller {
         return Some(Reply::Refused(format!("it has already joined as rank {number}")));
@@ -162,6 +183,7 @@ fn turn_away(rank: &mut Rank, number: usize, caller: Pid) -> Option<Reply> {
     let follows = member.finalized && member.life != Life::Running;
     (!follows)
         .then(|| Reply::Refused(format!("process {} already holds rank {number}", member.pid)))
+        .or(too_late)
 }
 
 fn random_word() -> io::Result<String> {

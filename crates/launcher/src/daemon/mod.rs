@@ -1,6 +1,7 @@
 //! The node daemon: starts the ranks, watches them, and decides when and how the job ends.
 
 mod admission;
+mod departures;
 mod rank;
 mod spawn;
 
@@ -51,6 +52,8 @@ struct Daemon<'a> {
     patience: Option<Instant>,
     /// The first cause decides.
     status: Option<u8>,
+    /// The status of the first death that the job outlived.
+    first_loss: Option<u8>,
     /// Said last, after all that the ranks wrote.
     verdict: Option<String>,
 }
@@ -79,7 +82,7 @@ pub fn run(plan: &Plan, front: PipeReader, signals: &SigSet) -> Result<u8, Error
         // After an error the ranks so far die with us, and the front clears up what they started.
         let spawned = spawner.spawn(&admission.invitation(rank))?;
         routes.connect(rank, spawned.stdout, spawned.stderr);
-        ranks.push(Rank::new(spawned.pid));
+        ranks.push(Rank::new(spawned.pid, plan.fault_tolerant));
     }
     let forwarder = Forwarder::start(routes).map_err(Error::system("start forwarding output"))?;
     let mut daemon = Daemon {
@@ -93,6 +96,7 @@ pub fn run(plan: &Plan, front: PipeReader, signals: &SigSet) -> Result<u8, Error
         time_limit,
         patience: None,
         status: None,
+        first_loss: None,
         verdict: None,
     };
     while daemon.phase != Phase::Over {
@@ -102,7 +106,7 @@ pub fn run(plan: &Plan, front: PipeReader, signals: &SigSet) -> Result<u8, Error
     }
     daemon.kill_all();
     daemon.finish_output()?;
-    Ok(daemon.status.unwrap_or(0))
+    Ok(daemon.status.or_else(|| daemon.status_of_survivors()).unwrap_or(0))
 }
 
 impl Daemon<'_> {
@@ -137,6 +141,7 @@ impl Daemon<'_> {
         }
         (0..self.ranks.len()).for_each(|number| self.judge(number));
         self.advance();
+        self.admission.publish_departures(&self.ranks, None);
         Ok(())
     }
 
@@ -173,6 +178,16 @@ impl Daemon<'_> {
         }
     }
 
+    /// In a fault-tolerant job, that of the lowest survivor that failed, or of the first death if
+    /// nobody survived.
+    fn status_of_survivors(&self) -> Option<u8> {
+        if self.ranks.iter().all(|rank| rank.lost) {
+            return self.first_loss;
+        }
+        let survivors = self.ranks.iter().filter(|rank| self.plan.fault_tolerant && !rank.lost);
+        survivors.filter_map(|rank| rank.child_exit).map(Exit::status).find(|&status| status != 0)
+    }
+
     fn end(&mut self, status: u8, verdict: String, phase: Phase) {
         self.status.get_or_insert(status);
         self.verdict.get_or_insert(verdict);
@@ -183,10 +198,17 @@ impl Daemon<'_> {
     fn judge(&mut self, number: usize) {
         let rank = &mut self.ranks[number];
         match self.phase {
-            Phase::Running => {
+            Phase::Running if !rank.lost => {
                 if let Some(failure) = rank.failure(self.admission.joins()) {
                     let verdict = format!("rank {number} on {}{}", self.plan.host, failure.what);
-                    self.end(failure.status, verdict, Phase::Over);
+                    if failure.is_abort || !self.plan.fault_tolerant {
+                        return self.end(failure.status, verdict, Phase::Over);
+                    }
+                    rank.lost = true;
+                    self.first_loss.get_or_insert(failure.status);
+                    if !self.plan.quiet {
+                        self.forwarder.say(own_line(&verdict));
+                    }
                 }
             }
             Phase::Ending(_) if self.patience.is_some() => rank.release_if_aborted(),
@@ -199,10 +221,13 @@ impl Daemon<'_> {
             let Some(received) = Received::new(&info) else { continue };
             if received.signal == Signal::SIGCHLD {
                 // Pending SIGCHLDs merge into the earliest, which so names the first to die.
-                let first = processes::try_reap(Pid::from_raw(info.ssi_pid as i32));
-                for (pid, exit) in
-                    first.into_iter().chain(std::iter::from_fn(|| processes::try_reap(None)))
+                let first = processes::peek_ended(Pid::from_raw(info.ssi_pid as i32));
+                for pid in
+                    first.into_iter().chain(std::iter::from_fn(|| processes::peek_ended(None)))
                 {
+                    // Peers copy to and from a rank by its pid, which is free once it is collected.
+                    self.admission.publish_departures(&self.ranks, Some(pid));
+                    let Some((pid, exit)) = processes::try_reap(Some(pid)) else { break };
                     self.reaped(pid, exit);
                 }
             } else if signals::ENDING.contains(&received.signal) {
@@ -218,7 +243,8 @@ impl Daemon<'_> {
         };
         self.judge(number);
         // After MPI_Finalize a rank's status is the job's, but the others may finish their work.
-        if self.phase == Phase::Running && exit.status() != 0 && pid == self.ranks[number].child {
+        let counts = self.phase == Phase::Running && !self.plan.fault_tolerant;
+        if counts && exit.status() != 0 && pid == self.ranks[number].child {
             self.status.get_or_insert(exit.status());
         }
     }

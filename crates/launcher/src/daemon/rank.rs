@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use muster_bootstrap::abort_status;
 use muster_bootstrap::wire::{Channel, Request};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::Pid;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 use crate::processes::{self, Exit};
 
@@ -22,6 +23,9 @@ pub struct Rank {
     pub member: Option<Member>,
     /// How many have joined: a script may run several MPI programs, one after the other.
     pub joins: usize,
+    /// It has died, and the job has gone on without it.
+    pub lost: bool,
+    fault_tolerant: bool,
 }
 
 pub struct Member {
@@ -44,10 +48,11 @@ pub enum Life {
     Vanished(Instant),
 }
 
-/// What ends the job: its exit status, and the words that follow "rank R on HOST".
+/// A death or an abort: the exit status, and the words that follow "rank R on HOST".
 pub struct Failure {
     pub status: u8,
     pub what: String,
+    pub is_abort: bool,
 }
 
 impl Member {
@@ -83,8 +88,8 @@ fn is_readable(fd: &OwnedFd) -> bool {
 }
 
 impl Rank {
-    pub fn new(child: Pid) -> Self {
-        Self { child, child_exit: None, member: None, joins: 0 }
+    pub fn new(child: Pid, fault_tolerant: bool) -> Self {
+        Self { child, child_exit: None, member: None, joins: 0, lost: false, fault_tolerant }
     }
 
     /// Takes note of a collected process. Returns whether it was this rank's.
@@ -99,7 +104,10 @@ impl Rank {
             member.life = Life::Ended(exit);
         } else if is_child && member.pidfd.is_none() && member.life == Life::Running {
             // With no pidfd to be had, the wrapper's end is all that we will ever see.
-            member.life = Life::Vanished(Instant::now());
+            // Survivors must never be told of a death that has not happened, though.
+            if !self.fault_tolerant || test_kill_process(member.pid) == Err(Errno::SRCH) {
+                member.life = Life::Vanished(Instant::now());
+            }
         }
         if is_child || is_member {
             member.refresh();
@@ -120,9 +128,19 @@ impl Rank {
         member.map(|member| member.pid).or(self.child_exit.is_none().then_some(self.child))
     }
 
+    /// Whether the rank will do nothing more in the job's world with this index.
+    pub fn has_left(&self, world: usize) -> bool {
+        match &self.member {
+            Some(member) if self.joins == world + 1 => {
+                member.finalized || member.life != Life::Running
+            }
+            _ => self.joins > world || self.lost,
+        }
+    }
+
     /// When [`Self::failure`] may change its mind with no event.
     pub fn deadline(&self) -> Option<Instant> {
-        match self.member.as_ref()? {
+        match self.member.as_ref().filter(|_| !self.lost)? {
             Member { finalized: false, life: Life::Vanished(at), .. } => {
                 Some(*at + WRAPPER_PATIENCE)
             }
@@ -134,7 +152,11 @@ impl Rank {
     pub fn failure(&self, joins: usize) -> Option<Failure> {
         let fail = |exit: Exit, when: &str| {
             let when = if let Exit::Code(_) = exit { when } else { "" };
-            Some(Failure { status: exit.status().max(1), what: format!(" {exit}{when}") })
+            Some(Failure {
+                status: exit.status().max(1),
+                what: format!(" {exit}{when}"),
+                is_abort: false,
+            })
         };
         if let Some(member) = &self.member {
             if let Some((code, message)) = &member.abort {
@@ -142,7 +164,7 @@ impl Rank {
                     true => format!(" aborted the job with code {code}"),
                     false => format!(": {message}"),
                 };
-                return Some(Failure { status: abort_status(*code), what });
+                return Some(Failure { status: abort_status(*code), what, is_abort: true });
             }
             let early = " without calling MPI_Finalize";
             match (member.finalized, member.life, self.child_exit) {
@@ -150,8 +172,14 @@ impl Rank {
                     return fail(exit, early);
                 }
                 (false, Life::Vanished(at), None) if at.elapsed() >= WRAPPER_PATIENCE => {
-                    return Some(Failure { status: 1, what: format!(" ended{early}") });
+                    return Some(Failure {
+                        status: 1,
+                        what: format!(" ended{early}"),
+                        is_abort: false,
+                    });
                 }
+                // The rank is the process that joined, which has outlived its wrapper.
+                (_, Life::Running, _) if self.fault_tolerant => return None,
                 (false, Life::Running, Some(exit)) if exit != Exit::Code(0) => {
                     return fail(exit, early);
                 }

@@ -6,14 +6,13 @@ use std::path::Path;
 
 use muster_bootstrap::InitialErrhandler;
 
-use super::{Parsed, Parser, Stdin, Words, time_limit};
+use super::{Options, Parsed, Parser, Stdin, Words, time_limit};
 use crate::Error;
 use crate::environment::Changes;
 use crate::error::positive;
 use crate::output::{Label, Pattern};
 
 const ONE_HOST: &str = "Muster starts ranks only on this host";
-const NO_SURVIVAL: &str = "Muster ends the job when a rank dies";
 const NO_EQUIVALENT: &str = "Muster has no equivalent";
 
 /// A flag and the words after it.
@@ -149,19 +148,20 @@ impl Parser {
                     .ok_or_else(|| Error::bad_value(name, &value, "fatal, abort or return"))?;
             }
             "with-ft" => match flag.text()?.as_str() {
-                "no" => {}
-                kind @ ("ulfm" | "mpi") => return Err(flag.refuse(kind, NO_SURVIVAL)),
+                "no" => options.fault_tolerant = false,
+                "ulfm" | "mpi" => options.fault_tolerant = true,
                 other => return Err(Error::bad_value(name, other, "ulfm, mpi or no")),
             },
-            "disable-auto-cleanup" | "enable-recovery" => return Err(flag.refuse("", NO_SURVIVAL)),
+            "disable-auto-cleanup" | "enable-recovery" => options.fault_tolerant = true,
+            "enable-auto-cleanup" => options.fault_tolerant = false,
 
             "launcher" | "bootstrap" => only_locally(flag, "", "fork")?,
             "iface" => only_locally(flag, "", "lo")?,
             "launcher-exec" | "bootstrap-exec" => return Err(flag.refuse("", ONE_HOST)),
-            "mca" | "gmca" | "omca" | "prtemca" | "pmixmca" => read_mca(flag)?,
+            "mca" | "gmca" | "omca" | "prtemca" | "pmixmca" => read_mca(flag, options)?,
 
             // These ask for what we do anyway.
-            "oversubscribe" | "allow-run-as-root" | "enable-auto-cleanup" => {}
+            "oversubscribe" | "allow-run-as-root" => {}
 
             "soft" | "arch" | "file" | "rankfile" | "rank-by" | "membind" | "nooversubscribe"
             | "nolocal" | "xterm" | "enable-x" | "display-map" | "tune" => {
@@ -185,14 +185,18 @@ fn only_locally(flag: &mut Flag, key: &str, local: &str) -> Result<(), Error> {
 }
 
 /// Most keys tune Open MPI's own components and mean nothing here. A few change what a job does.
-fn read_mca(flag: &mut Flag) -> Result<(), Error> {
+fn read_mca(flag: &mut Flag, options: &mut Options) -> Result<(), Error> {
     match flag.text()?.as_str() {
         key @ ("plm_rsh_agent" | "plm_ssh_agent") => Err(flag.refuse(key, ONE_HOST)),
         key @ "btl_tcp_if_include" => only_locally(flag, key, "lo"),
-        key @ "mpi_ft_enable" => match flag.text()?.as_str() {
-            "0" | "false" | "no" => Ok(()),
-            _ => Err(flag.refuse(key, NO_SURVIVAL)),
-        },
+        key @ "mpi_ft_enable" => {
+            options.fault_tolerant = match flag.text()?.to_ascii_lowercase().as_str() {
+                "0" | "false" | "no" => false,
+                "1" | "true" | "yes" => true,
+                other => return Err(Error::bad_value(key, other, "true or false")),
+            };
+            Ok(())
+        }
         _ => flag.value().map(drop),
     }
 }

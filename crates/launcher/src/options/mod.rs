@@ -34,6 +34,7 @@ pub struct Options {
     pub universe_size: Option<usize>,
     pub timeout: Option<Duration>,
     pub initial_errhandler: InitialErrhandler,
+    pub fault_tolerant: bool,
     pub report_bindings: bool,
     pub print_exit_codes: bool,
     pub quiet: bool,

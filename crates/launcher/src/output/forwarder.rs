@@ -1,7 +1,7 @@
 //! The thread that moves output. A slow reader blocks it, and through the pipes the ranks, but
 //! never the daemon's watch over the job.
 
-use std::io::{self, Read, Write};
+use std::io::{self, PipeWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -23,7 +23,13 @@ const MAX_PENDING: usize = 256 << 10;
 const BLOCK: usize = 4096;
 
 /// The daemon's handle on the thread. It is readable when there is a [`Report`].
-pub struct Forwarder(UnixStream);
+pub struct Forwarder {
+    thread: UnixStream,
+    /// For our own lines. It does not block.
+    own_lines: PipeWriter,
+    /// Lines for which that had no room. They come at the end.
+    unsaid: String,
+}
 
 pub enum Report {
     /// A destination took no more. The job is to end with this status.
@@ -34,7 +40,10 @@ pub enum Report {
 }
 
 impl Forwarder {
-    pub fn start(routes: Routes) -> io::Result<Self> {
+    pub fn start(mut routes: Routes) -> io::Result<Self> {
+        let (reader, own_lines) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&own_lines, true)?;
+        routes.connect_own(reader);
         let (ours, daemon) = UnixStream::pair()?;
         let streams = routes.routes.iter().map(|_| Stream::default()).collect();
         let worker = Worker {
@@ -45,12 +54,19 @@ impl Forwarder {
             complaints: String::new(),
         };
         std::thread::Builder::new().name("output".into()).spawn(|| worker.run())?;
-        Ok(Self(ours))
+        Ok(Self { thread: ours, own_lines, unsaid: String::new() })
+    }
+
+    /// Has the thread write a line to standard error. It must be short, to enter the pipe whole.
+    pub fn say(&mut self, line: String) {
+        if self.own_lines.write_all(line.as_bytes()).is_err() {
+            self.unsaid += &line;
+        }
     }
 
     pub fn report(&mut self) -> Report {
         let mut status = [0];
-        match self.0.read_exact(&mut status) {
+        match self.thread.read_exact(&mut status) {
             Ok(()) => Report::Failed { status: status[0] },
             Err(_) => Report::Finished,
         }
@@ -59,14 +75,14 @@ impl Forwarder {
     /// Has the thread write what is left in the pipes, then `last_words` to standard error.
     pub fn finish(&mut self, last_words: String) {
         // These fail only if the thread is gone, which `report` shows.
-        let _ = self.0.write_all(last_words.as_bytes());
-        let _ = self.0.shutdown(Shutdown::Write);
+        let _ = self.thread.write_all((std::mem::take(&mut self.unsaid) + &last_words).as_bytes());
+        let _ = self.thread.shutdown(Shutdown::Write);
     }
 }
 
 impl AsFd for Forwarder {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.thread.as_fd()
     }
 }
 
@@ -177,10 +193,15 @@ impl Worker {
     }
 
     fn write(&mut self, index: usize, count: usize) {
+        let is_own = index + 1 == self.streams.len();
         let (route, stream) = (&self.all.routes[index], &mut self.streams[index]);
         let mut label = if self.all.timestamps { timestamp().into_bytes() } else { Vec::new() };
         label.extend_from_slice(&route.label);
-        let result = self.all.sinks[route.sink].put(index, &label, &stream.pending[..count]);
+        let (sink, text) = (&mut self.all.sinks[route.sink], &stream.pending[..count]);
+        let result = match is_own {
+            true => sink.put_own(&String::from_utf8_lossy(text)),
+            false => sink.put(index, &label, text),
+        };
         stream.pending.drain(..count);
         if stream.pending.is_empty() {
             stream.show_at = None;

@@ -22,7 +22,7 @@ pub struct Route {
 }
 
 pub struct Routes {
-    /// Standard output and standard error of rank 0, then of rank 1, and so on.
+    /// Standard output and standard error of rank 0, then of rank 1, and so on. Last, our own.
     pub(super) routes: Vec<Route>,
     pub(super) sinks: Vec<Sink>,
     pub(super) own_stderr: usize,
@@ -74,6 +74,16 @@ impl Routes {
     pub fn connect(&mut self, rank: usize, stdout: PipeReader, stderr: Option<PipeReader>) {
         self.routes[2 * rank].pipe = Some(stdout);
         self.routes[2 * rank + 1].pipe = stderr;
+    }
+
+    /// Adds a last stream, for what mpiexec itself says while the job runs.
+    pub(super) fn connect_own(&mut self, pipe: PipeReader) {
+        self.routes.push(Route {
+            pipe: Some(pipe),
+            label: Vec::new(),
+            sink: self.own_stderr,
+            copy: None,
+        });
     }
 
     fn add_file(&mut self, path: &Path) -> Result<usize, Error> {
