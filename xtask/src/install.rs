@@ -58,6 +58,7 @@ pub fn install(prefix: &Path) -> Result<()> {
     put_file(&bin, "muster", &built("muster")?, 0o755)?;
     COMMANDS.iter().try_for_each(|name| put_link(&bin, name, "muster"))?;
     put_file(&include, "mpi.h", muster_spec::header(Abi::Mpich).as_bytes(), 0o644)?;
+    put_file(&include, "mpi-ext.h", muster_spec::EXTENSIONS_HEADER.as_bytes(), 0o644)?;
 
     // Builds compare the generic names' version with MPICH's releases.
     let mpich = muster_spec::MPICH_RELEASE.map(|part| part.to_string()).join(".");

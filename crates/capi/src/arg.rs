@@ -206,7 +206,7 @@ pub struct Out<T> {
 
 impl<T: Copy> Out<T> {
     /// # Safety
-    /// `pointer` is null or points at a `T` until the call returns.
+    /// `pointer` is null or points at a `T` until the call, or the operation that it starts, ends.
     #[inline(always)]
     pub unsafe fn new(pointer: *mut T, name: u16) -> Result<Self> {
         let name = Name(name.into());
@@ -217,6 +217,11 @@ impl<T: Copy> Out<T> {
     pub fn get(self) -> Arg<T> {
         // SAFETY: it was vouched for.
         Arg { value: unsafe { self.pointer.read_unaligned() }, name: self.name }
+    }
+
+    /// Only for a parameter that the standard says is written when the request completes.
+    pub fn defer(self) -> Deferred<T> {
+        Deferred(self)
     }
 
     /// Returns success, so that it can end a function.
@@ -230,6 +235,18 @@ impl<T: Copy> Out<T> {
     pub fn set(self, value: T) {
         // SAFETY: it was vouched for.
         unsafe { self.pointer.write_unaligned(value) }
+    }
+}
+
+/// An output of a nonblocking call, which whichever thread ends the operation writes.
+pub struct Deferred<T>(Out<T>);
+
+// SAFETY: the standard makes the program leave the value alone until the request is complete.
+unsafe impl<T: Send> Send for Deferred<T> {}
+
+impl<T: Copy> Deferred<T> {
+    pub fn set(self, value: T) {
+        self.0.set(value);
     }
 }
 

@@ -79,6 +79,7 @@ impl From<muster_engine::Error> for Error {
         let class = match cause {
             Truncated { .. } | CollectiveTruncated { .. } => MPI_ERR_TRUNCATE,
             ProcFailed(_) | LeaderFailed => MPIX_ERR_PROC_FAILED,
+            ProcFailedPending(_) => MPIX_ERR_PROC_FAILED_PENDING,
             Revoked => MPIX_ERR_REVOKED,
             GroupsOverlap(_) => MPI_ERR_COMM,
             RankOutOfRange { .. } | RankRepeated(_) => MPI_ERR_RANK,

@@ -1,4 +1,4 @@
-//! Generates `mpi.h`.
+//! Generates `mpi.h` and `mpi-ext.h`.
 
 use crate::MPICH_RELEASE;
 use crate::table::{Constant, Definition, Direction, Form, Kind, Parameter, Passing, Returns};
@@ -33,6 +33,33 @@ const MPICH_MACROS: &str = "\
 #define MPICH_CALC_VERSION(major, minor, revision, type, patch) \\
     (10000000 * (major) + 100000 * (minor) + 1000 * (revision) + 100 * (type) + (patch))
 #define MPI_FILE_DEFINED
+";
+
+/// What mpi4py, built from source, must be told before it calls the fault tolerance functions.
+const MPI4PY_FEATURES: [&str; 11] = [
+    "Comm_revoke",
+    "Comm_is_revoked",
+    "Comm_get_failed",
+    "Comm_ack_failed",
+    "Comm_agree",
+    "Comm_iagree",
+    "Comm_shrink",
+    "Comm_ishrink",
+    "ERR_REVOKED",
+    "ERR_PROC_FAILED",
+    "ERR_PROC_FAILED_PENDING",
+];
+
+pub const EXTENSIONS_HEADER: &str = "\
+/* For programs written for Open MPI. Muster declares its extensions in mpi.h. */
+#ifndef MPI_EXT_INCLUDED
+#define MPI_EXT_INCLUDED
+
+#include \"mpi.h\"
+
+#define OMPI_HAVE_MPI_EXT_FTMPI 1
+
+#endif
 ";
 
 const EPILOGUE: &str = "
@@ -79,6 +106,9 @@ pub fn header(table: &Table) -> String {
         lines.push(String::new());
         lines.extend(table.forms().filter_map(|form| conversion_macro(form, prefix)));
     }
+    lines.push("\n#ifndef PyMPI_SKIP_MPIULFM".into());
+    lines.extend(MPI4PY_FEATURES.map(|name| format!("#define PyMPI_HAVE_MPIX_{name} 1")));
+    lines.push("#endif".into());
     lines.push(EPILOGUE.into());
     lines.join("\n")
 }

@@ -33,6 +33,9 @@ pub fn header(abi: Abi) -> String {
     c::header(&Table::embedded(abi))
 }
 
+/// Our `mpi-ext.h`.
+pub const EXTENSIONS_HEADER: &str = c::EXTENSIONS_HEADER;
+
 /// A C11 program that prints every constant, size and offset of the `mpi.h` it is compiled with,
 /// and compiles only if every type and prototype is the table's. It needs no library.
 pub fn abi_probe(abi: Abi) -> String {

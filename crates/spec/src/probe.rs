@@ -31,7 +31,7 @@ pub fn program(table: &Table) -> String {
             Definition::Enum => {}
         }
     }
-    for Constant { name, c_type, value, .. } in &table.constants {
+    for Constant { name, c_type, value, .. } in table.constants.iter().filter(|it| !it.ours) {
         lines.push(match value {
             Value::Number(_) | Value::Same(_) => format!("NUMBER({name}); NUMBER(sizeof({name}));"),
             Value::Text(_) => format!("TEXT({name});"),

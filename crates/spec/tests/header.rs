@@ -40,6 +40,16 @@ fn header_is_clean_in_old_and_new_c() {
 }
 
 #[test]
+fn mpi4py_is_told_of_fault_tolerance_unless_it_opts_out() {
+    let source = "#include <mpi.h>
+        int told = PyMPI_HAVE_MPIX_Comm_ishrink + PyMPI_HAVE_MPIX_ERR_PROC_FAILED_PENDING;
+        ";
+    assert_succeeded(&compile(&header(Abi::Mpich), source, &["-c"]).1);
+    let (_, output) = compile(&header(Abi::Mpich), source, &["-c", "-DPyMPI_SKIP_MPIULFM=1"]);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("PyMPI_HAVE_MPIX_Comm_ishrink"));
+}
+
+#[test]
 fn probe_prints_the_values_of_the_abi() {
     let (directory, output) = compile(&header(Abi::Mpich), &abi_probe(Abi::Mpich), &["-std=c11"]);
     assert_succeeded(&output);

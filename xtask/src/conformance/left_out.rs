@@ -8,6 +8,8 @@ pub enum Reason {
     Needs(&'static str),
     /// It fails on MPICH too: the wheel treats eight optional Fortran types as null.
     WheelLacksFortranTypes,
+    /// The wheel never calls our fault tolerance functions, so a pass would prove nothing.
+    WheelEmulatesUlfm,
 }
 
 /// A module, or a pattern for `module.Class.test`.
@@ -35,8 +37,7 @@ pub const LEFT_OUT: &[(&str, Reason)] = &[
     ("test_errhandler.TestErrhandlerSession.*", Needs("MPI_Session_init")),
     ("test_comm_inter.TestIntercommCreateFromGroups.*", Needs("MPI_Intercomm_create_from_groups")),
     ("test_p2p_buf_part", Needs("MPI_Psend_init")),
-    // The wheel never calls these, so a pass would prove nothing.
-    ("test_ulfm", Needs("MPIX_Comm_iagree")),
+    ("test_ulfm", WheelEmulatesUlfm),
     ("test_buffer.TestBuffer.testBuffering", Needs("MPI_Buffer_flush")),
     ("test_comm.*.testBuffering", Needs("MPI_Comm_attach_buffer")),
     ("test_environ.TestEnviron.testGetHWResourceInfo", Needs("MPI_Get_hw_resource_info")),

@@ -23,7 +23,7 @@ fn report(found: Option<Opaque>, value: Out<*mut c_void>, flag: Out<c_int>) -> R
 
 /// The attributes that describe the job. Every communicator answers for them, as in MPICH.
 fn predefined(key: c_int) -> Option<Opaque> {
-    static VALUES: OnceLock<[(c_int, c_int); 6]> = OnceLock::new();
+    static VALUES: OnceLock<[(c_int, c_int); 7]> = OnceLock::new();
     if key == MPI_LASTUSEDCODE {
         return Some(Opaque(code::LAST_USED.as_ptr().cast()));
     }
@@ -36,6 +36,7 @@ fn predefined(key: c_int) -> Option<Opaque> {
             (MPI_WTIME_IS_GLOBAL, 0),
             (MPI_UNIVERSE_SIZE, membership.universe_size as c_int),
             (MPI_APPNUM, membership.appnum as c_int),
+            (MPIX_FT, membership.fault_tolerant.into()),
         ]
     });
     values

@@ -6,7 +6,7 @@ use super::prelude::*;
 use crate::arg::{Array, ArrayMut};
 use crate::callback::{Opaque, RequestFunctions};
 use crate::entry::describe;
-use crate::object::request::{self, Request};
+use crate::object::request::{self, Request, is_interruption};
 use crate::object::status::{StatusOut, StatusesOut};
 
 type Handles = Arg<*mut MPI_Request>;
@@ -56,7 +56,11 @@ pub fn test(slot: Out<MPI_Request>, flag: Out<c_int>, status: StatusArg) -> Resu
     let (request, status) = (Request::get(slot.get())?, StatusOut::new(status)?);
     match request.ask(|id| engine().test(id))? {
         Some(None) => flag.put(0),
-        outcome => flag.put(1).and(finish(&request, slot, outcome.flatten(), status)),
+        outcome => {
+            let outcome = outcome.flatten();
+            flag.set((!outcome.as_ref().is_some_and(is_interruption)).into());
+            finish(&request, slot, outcome, status)
+        }
     }
 }
 
@@ -67,7 +71,7 @@ pub fn request_get_status(handle: Arg<MPI_Request>, flag: Out<c_int>, status: St
         return flag.put(1);
     }
     let outcome = engine().test_until(|| request.peek().transpose()).transpose()?;
-    flag.set(outcome.is_some().into());
+    flag.set(outcome.as_ref().is_some_and(|outcome| !is_interruption(outcome)).into());
     outcome.map_or(Ok(()), |outcome| request.report(outcome, status))
 }
 
@@ -105,7 +109,7 @@ impl Batch {
         })
     }
 
-    /// Whether a request has ended, or `None` if it is null or inactive.
+    /// Whether a request has ended or is interrupted, or `None` if it is null or inactive.
     #[inline]
     fn has_ended(self, index: usize) -> Result<Option<bool>> {
         let request = Request::get(self.handles.get(index))?;
@@ -121,27 +125,52 @@ impl Batch {
         }
     }
 
-    /// Reports one request, waiting for it if need be. The inner result is the operation's own.
+    /// Reports a request for which [`Self::has_ended`] was not false, and never blocks. The inner
+    /// result is the operation's own.
     #[inline(always)]
     fn collect(self, index: usize, status: StatusOut) -> Result<Result> {
-        if let Some(slots) = self.slots {
-            return wait_for(slots.at(index), status);
-        }
         let request = Request::get(self.handles.get(index))?;
-        let Some(outcome) = request.peek()? else {
-            status.set_empty();
-            return Ok(Ok(()));
-        };
-        Ok(request.report(outcome, status))
+        match (request.peek()?, self.slots) {
+            (Some(outcome), Some(slots)) if !is_interruption(&outcome) => {
+                wait_for(slots.at(index), status)
+            }
+            (Some(outcome), _) => Ok(request.report(outcome, status)),
+            // Since it was interrupted it has matched, or another thread has acknowledged.
+            (None, _) if request.is_active() => Ok(Err(error!(
+                MPIX_ERR_PROC_FAILED_PENDING,
+                "a process has died, and the wildcard receive has not ended"
+            ))),
+            (None, _) => {
+                status.set_empty();
+                Ok(Ok(()))
+            }
+        }
+    }
+
+    /// Whether any of these requests, which have been collected, has yet to end.
+    #[cold]
+    fn any_stays(self, mut indices: impl Iterator<Item = usize>) -> bool {
+        indices.any(|index| {
+            Request::get(self.handles.get(index)).is_ok_and(|request| {
+                let has_ended =
+                    request.peek().ok().flatten().is_some_and(|it| !is_interruption(&it));
+                request.is_active() && !has_ended
+            })
+        })
     }
 
     /// Reports several requests into consecutive statuses, each with its own error code.
     #[inline(always)]
-    fn collect_each(self, indices: impl Iterator<Item = usize>, statuses: StatusesOut) -> Result {
+    fn collect_each(
+        self,
+        indices: impl Iterator<Item = usize>,
+        statuses: StatusesOut,
+        collect: impl Fn(usize, StatusOut) -> Result<Result>,
+    ) -> Result {
         let mut first_failure = None;
         for (position, index) in indices.enumerate() {
             let status = statuses.at(position);
-            let Err(error) = self.collect(index, status)? else {
+            let Err(error) = collect(index, status)? else {
                 status.set_error(MPI_SUCCESS);
                 continue;
             };
@@ -174,7 +203,12 @@ impl Batch {
         flag.inspect(|flag| flag.set(ended.is_some().into()));
         index.set(MPI_UNDEFINED);
         match ended.as_deref() {
-            Some(&[found]) => index.put(found as c_int).and(self.collect(found, status)?),
+            Some(&[found]) => {
+                index.set(found as c_int);
+                self.collect(found, status)?.inspect_err(|_| {
+                    flag.inspect(|flag| flag.set((!self.any_stays(found..=found)).into()));
+                })
+            }
             Some(_) => {
                 status.set_empty();
                 Ok(())
@@ -194,7 +228,7 @@ impl Batch {
             .iter()
             .enumerate()
             .for_each(|(position, &index)| indices.set(position, index as c_int));
-        self.collect_each(ended.into_iter(), statuses)
+        self.collect_each(ended.into_iter(), statuses, |index, status| self.collect(index, status))
     }
 
     fn all(self, flag: Out<c_int>, statuses: StatusArg) -> Result {
@@ -207,13 +241,17 @@ impl Batch {
             Ok((next == len).then_some(()))
         })?;
         flag.set(ended.is_some().into());
-        ended.map_or(Ok(()), |()| self.collect_each(0..len, statuses))
+        let collect = |index, status| self.collect(index, status);
+        let result = ended.map_or(Ok(()), |()| self.collect_each(0..len, statuses, collect));
+        result.inspect_err(|_| flag.set((!self.any_stays(0..len)).into()))
     }
 }
 
 pub fn waitall(count: Arg<c_int>, handles: Handles, statuses: StatusArg) -> Result {
     let batch = Batch::waiting("MPI_Waitall", count, handles)?;
-    batch.collect_each(0..batch.handles.len(), StatusesOut::new(statuses, batch.handles.len())?)
+    let len = batch.handles.len();
+    let (slots, statuses) = (handles.array(len)?, StatusesOut::new(statuses, len)?);
+    batch.collect_each(0..len, statuses, |index, status| wait_for(slots.at(index), status))
 }
 
 pub fn testall(

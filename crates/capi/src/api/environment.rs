@@ -1,6 +1,5 @@
 //! Starting and ending, and what a process can ask of its surroundings.
 
-use muster_engine::coll::Collective;
 use rustix::time::{ClockId, Timespec};
 
 use super::prelude::*;
@@ -40,9 +39,9 @@ pub fn finalize() -> Result {
         let extras = comm::extras(predefined);
         extras.attributes.clear(extras.handle)?;
     }
-    // Until all have arrived, peers may still need this rank to serve sends that it has let go of.
-    let result = engine.collective(engine.world(), &Collective::Barrier);
-    result.map(|()| runtime::finish()).map_err(Into::into)
+    engine.finalize();
+    runtime::finish();
+    Ok(())
 }
 
 pub fn abort(_comm: CommArg, errorcode: Arg<c_int>) -> Result {

@@ -11,6 +11,7 @@ mod convert;
 mod datatype;
 mod environment;
 mod errors;
+mod fault;
 mod group;
 mod info;
 mod op;
@@ -23,8 +24,8 @@ mod type_create;
 
 pub use {
     attribute::*, collective::*, comm::*, completion::*, convert::*, datatype::*, environment::*,
-    errors::*, group::*, info::*, op::*, p2p::*, pack::*, probe::*, status::*, topology::*,
-    type_create::*,
+    errors::*, fault::*, group::*, info::*, op::*, p2p::*, pack::*, probe::*, status::*,
+    topology::*, type_create::*,
 };
 
 /// What nearly every function here needs.

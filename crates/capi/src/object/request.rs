@@ -65,6 +65,13 @@ pub fn generalized(functions: RequestFunctions) -> Result<MPI_Request> {
     SPECIAL.insert(Special::Generalized { id, functions, stage: Mutex::default() })
 }
 
+/// Whether this is only the news of a death, for a wildcard receive that stays posted.
+#[inline(always)]
+pub fn is_interruption(outcome: &Outcome) -> bool {
+    let error = outcome.failure.as_ref().map(|failure| &failure.error);
+    matches!(error, Some(muster_engine::Error::ProcFailedPending(_)))
+}
+
 /// A request argument, decoded.
 pub struct Request {
     handle: Arg<MPI_Request>,
@@ -134,9 +141,12 @@ impl Request {
         result
     }
 
-    /// Finishes with a request whose outcome has been taken from the engine.
+    /// Finishes with a request whose outcome has been taken from the engine, unless it stays.
     #[inline(always)]
     pub fn conclude(&self, slot: Out<MPI_Request>, outcome: Outcome, status: StatusOut) -> Result {
+        if is_interruption(&outcome) {
+            return status.report(outcome);
+        }
         let result = self.report(outcome, status);
         match self.special.as_deref() {
             None => slot.set(MPI_REQUEST_NULL),

@@ -86,6 +86,8 @@ pub struct Constant {
     pub value: Value,
     /// The name of the generated list that it is in.
     pub list: Option<String>,
+    /// MPICH's header lacks it.
+    pub ours: bool,
 }
 
 pub enum Value {

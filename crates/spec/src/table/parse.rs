@@ -100,6 +100,7 @@ impl Table {
 
     fn add_constant(&mut self, entry: &str, section: &str, column: usize) -> Parsed {
         let (c_type, list) = split(section, ']').map_err(|_| "expected `[type]` above this")?;
+        let (entry, ours) = entry.strip_suffix(" ours").map_or((entry, false), |rest| (rest, true));
         let [name, mpich, standard] = words(entry)[..] else {
             return Err("expected a name and a value for each ABI".into());
         };
@@ -116,7 +117,13 @@ impl Table {
             digits => Value::Number(number(digits)?),
         };
         let list = (!list.is_empty()).then(|| list.to_owned());
-        self.constants.push(Constant { name: name.into(), c_type: c_type.into(), value, list });
+        self.constants.push(Constant {
+            name: name.into(),
+            c_type: c_type.into(),
+            value,
+            list,
+            ours,
+        });
         Ok(())
     }
 
