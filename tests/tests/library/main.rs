@@ -3,6 +3,7 @@
 mod api;
 mod errors;
 mod example;
+mod faults;
 mod messages;
 mod waiting;
 
