@@ -251,7 +251,8 @@ impl Engine {
         self.test_state(|state| state.take_id(id).transpose()).transpose()
     }
 
-    /// How the request ended, if it has. It stays, and no progress is made.
+    /// How the request ended, if it has. It stays, and no progress is made unless a death has
+    /// interrupted it.
     #[inline]
     pub fn peek(&self, id: RequestId) -> Result<Option<Outcome>> {
         if id == RequestId::SENT {
@@ -259,6 +260,9 @@ impl Engine {
         }
         self.with(|state| {
             let index = state.requests.find(id)?;
+            if state.interruption(index).is_some() {
+                state.catch_up();
+            }
             Ok(state.outcome(index).or_else(|| state.pending_failure(index)))
         })
     }

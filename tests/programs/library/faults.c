@@ -166,3 +166,26 @@ CASE(random_kills)
 }
 
 CASE(only_finalizes) {}
+
+/* Rank 2 dies. A wildcard that is only ever tested, and never acknowledged, still gets its message. */
+CASE(an_interrupted_wildcard_makes_progress)
+{
+    int value = 0, flag = 0, index;
+    MPI_Request request;
+    MPI_Group failed;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 2) raise(SIGKILL);
+    if (rank == 1) {
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        CHECK_OK(MPI_Send(&(int){7}, 1, MPI_INT, 0, 0, WORLD));
+        return;
+    }
+    MPI_Irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, &request);
+    CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED_PENDING);
+    MPIX_Comm_get_failed(WORLD, &failed);
+    MPI_Group_size(failed, &index);
+    CHECK_EQ(index, 1);
+    CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD));
+    while (!flag) MPI_Testany(1, &request, &index, &flag, MPI_STATUS_IGNORE);
+    CHECK_EQ(value, 7);
+}

@@ -60,3 +60,9 @@ fn finalize_ends_without_a_rank_that_never_joined() {
     let job = tolerant(3, "library/faults", &["only_finalizes", ":", "-n", "1", "true"]);
     shared(|| job.run()).succeeded().said(&["rank 3", "MPI_Init"]).printed(["passed"; 3]);
 }
+
+#[test]
+fn an_interrupted_wildcard_makes_progress() {
+    let outcome = run(3, &["an_interrupted_wildcard_makes_progress"]);
+    outcome.succeeded().said(&["rank 2", "SIGKILL"]).printed(["passed"; 2]);
+}
