@@ -1,4 +1,4 @@
-//! `examples/heat.c`.
+//! The programs in `examples/`.
 
 use std::path::{Path, PathBuf};
 
@@ -6,19 +6,19 @@ use muster_tests::{Job, mpiexec, tool};
 
 use crate::shared;
 
-fn build(directory: &Path, flags: &[&str]) -> PathBuf {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/heat.c");
-    let heat = directory.join("heat");
+fn build(name: &str, directory: &Path, flags: &[&str]) -> PathBuf {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../examples/{name}.c"));
+    let program = directory.join(name);
     let strict = ["-std=c99", "-pedantic", "-O2", "-Wall", "-Wextra", "-Werror"];
     let compiler = Job::new(tool("mpicc")).args(strict).args(flags).arg(source);
-    compiler.arg("-o").arg(&heat).arg("-lm").run().succeeded();
-    heat
+    compiler.arg("-o").arg(&program).arg("-lm").run().succeeded();
+    program
 }
 
 #[test]
 fn heat_gives_one_answer_on_any_number_of_ranks() {
     let directory = tempfile::tempdir().unwrap();
-    let heat = build(directory.path(), &[]);
+    let heat = build("heat", directory.path(), &[]);
     let verdict = |ranks: usize, arguments: &[&str]| {
         let outcome = shared(|| mpiexec(&format!("-n {ranks}")).arg(&heat).args(arguments).run());
         let last = outcome.succeeded().silently().stdout.lines().last().unwrap();
@@ -41,7 +41,15 @@ fn heat_fails_if_its_halos_are_lost() {
                 #define MPI_Sendrecv(out, count, type, to, tag, in, n, t, from, ...) \
                 PMPI_Sendrecv(out, 0, type, to, tag, in, n, t, from, __VA_ARGS__)\n";
     std::fs::write(&header, stub).unwrap();
-    let heat = build(directory.path(), &["-include", header.to_str().unwrap()]);
+    let heat = build("heat", directory.path(), &["-include", header.to_str().unwrap()]);
     let outcome = shared(|| mpiexec("-n 2").arg(heat).run());
     assert!(outcome.exited_with(1).stdout.ends_with(": WRONG\n"), "{outcome}");
+}
+
+#[test]
+fn the_manager_finishes_every_task_with_the_workers_that_are_left() {
+    let directory = tempfile::tempdir().unwrap();
+    let workers = build("workers", directory.path(), &[]);
+    let outcome = shared(|| mpiexec("--with-ft ulfm -n 6").arg(workers).run());
+    outcome.succeeded().printed(["78498 primes from 100 tasks, with 2 of 5 workers lost"]);
 }
