@@ -189,3 +189,20 @@ CASE(an_interrupted_wildcard_makes_progress)
     while (!flag) MPI_Testany(1, &request, &index, &flag, MPI_STATUS_IGNORE);
     CHECK_EQ(value, 7);
 }
+
+CASE(calls_that_send_nothing_report_a_revocation)
+{
+    int zeros[2] = {0};
+    MPI_Comm alone, both, copy;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_dup(WORLD, &both);
+    MPI_Comm_split(WORLD, rank, 0, &alone);
+    MPIX_Comm_revoke(alone);
+    MPIX_Comm_revoke(both);
+    CHECK_CLASS(MPI_Barrier(alone), MPIX_ERR_REVOKED);
+    CHECK_CLASS(MPI_Comm_dup(alone, &copy), MPIX_ERR_REVOKED);
+    CHECK_CLASS(MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, both), MPIX_ERR_REVOKED);
+    CHECK_CLASS(MPI_Alltoallv(NULL, zeros, zeros, MPI_INT, NULL, zeros, zeros, MPI_INT, both),
+                MPIX_ERR_REVOKED);
+    CHECK_OK(MPI_Barrier(WORLD));
+}

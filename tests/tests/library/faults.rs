@@ -66,3 +66,8 @@ fn an_interrupted_wildcard_makes_progress() {
     let outcome = run(3, &["an_interrupted_wildcard_makes_progress"]);
     outcome.succeeded().said(&["rank 2", "SIGKILL"]).printed(["passed"; 2]);
 }
+
+#[test]
+fn calls_that_send_nothing_report_a_revocation() {
+    run(2, &["calls_that_send_nothing_report_a_revocation"]).succeeded().printed(["passed"; 2]);
+}

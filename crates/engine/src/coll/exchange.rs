@@ -22,6 +22,8 @@ pub(crate) struct Exchange<'a> {
     pub remote: Option<&'a Group>,
     /// The caller blocks until the end.
     attentive: bool,
+    /// Some message has been posted, and so has met any death or revocation.
+    has_posted: bool,
     pending: SmallVec<[u32; 4]>,
     error: Option<Error>,
     pub(super) scratch: Scratch,
@@ -50,6 +52,7 @@ impl<'a> Exchange<'a> {
             size: comm.size(),
             remote: comm.remote_group(),
             attentive: false,
+            has_posted: false,
             pending: SmallVec::new(),
             error: None,
             scratch: Scratch::default(),
@@ -94,6 +97,7 @@ impl<'a> Exchange<'a> {
     }
 
     fn post(&mut self, to: Process, buffer: &Buffer, attentive: bool) {
+        self.has_posted = true;
         let (key, manner) = (self.key(to), Manner { synchronous: false, attentive });
         if let Some(send) =
             self.engine.with(|state| state.post_send(self.comm, key, buffer, manner))
@@ -108,6 +112,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub(super) fn post_recv(&mut self, from: Process, buffer: &Buffer) {
+        self.has_posted = true;
         let (key, slot) = (self.key(from), self.comm.slot);
         self.pending.push(self.engine.with(|state| state.post_receive(slot, key, buffer)));
     }
@@ -189,6 +194,10 @@ impl<'a> Exchange<'a> {
             self.error.get_or_insert(error);
         }
         self.wait().await;
+        if !self.has_posted && self.error.is_none() {
+            let key = self.key(self.member(self.rank));
+            self.error = self.engine.with(|state| state.doom(self.comm.slot, key));
+        }
         self.error.clone().map_or(Ok(()), Err)
     }
 }
