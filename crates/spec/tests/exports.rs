@@ -71,7 +71,7 @@ mod api {
         Ok(unsafe { size.0.write((datatype.0 >> 8 & 0xff).into()) })
     }
     pub fn aint_add(base: isize, disp: isize) -> isize { base + disp }
-    pub fn any<A, R>(_: A) -> R { unimplemented!() }
+    pub fn any<A, R>(_: A) -> R { unreachable!("only its type is checked") }
 }
 
 fn main() {
