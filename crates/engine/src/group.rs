@@ -110,10 +110,6 @@ impl Group {
         Ok(Self::of(ranks.into_iter().map(pick).collect::<Result<Vec<_>>>()?))
     }
 
-    pub fn exclude(&self, ranks: impl IntoIterator<Item = i64>) -> Result<Self> {
-        Ok(self.difference(&self.include(ranks)?))
-    }
-
     pub fn union(&self, other: &Self) -> Self {
         Self::of(self.processes().chain(other.processes().filter(|&p| !self.contains(p))))
     }
