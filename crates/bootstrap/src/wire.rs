@@ -20,7 +20,7 @@ use crate::InitialErrhandler;
 use crate::guest::above_stdio;
 
 /// Raised with any change to these messages or to the layout of the shared segment.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Holds an [`Invitation`].
 pub const JOB_VARIABLE: &str = "MUSTER_JOB";

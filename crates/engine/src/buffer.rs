@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use muster_datatype::{Basic, Cursor, Datatype, Kernel, displaced};
-use muster_transport::{Denied, Header, Process, Transport, copy};
+use muster_transport::{Denied, Header, Landing, Process, Transport, copy};
 
 use crate::{Error, Result};
 
@@ -365,5 +365,32 @@ impl Region {
         let (local, remote) = (self.direct(&range)?, address + range.start as u64);
         // SAFETY: the range is in this region, and a receiver lends its own until all has come.
         unsafe { transport.write_direct(peer, remote, local, range.len()) }
+    }
+
+    /// Lets `peer` fill the first `len` bytes, if they have no gaps and the transport can do that.
+    pub fn lend(
+        &mut self,
+        transport: &mut dyn Transport,
+        peer: Process,
+        receive: u32,
+        len: usize,
+    ) -> Option<Landing> {
+        let local = self.direct(&(0..len)).ok()?;
+        // SAFETY: the range is in this region, whose request ends only on the transport's word.
+        unsafe { transport.lend(peer, receive, local, len) }
+    }
+
+    /// Starts to store the first `len` bytes in the room that `peer` has lent for as many.
+    pub fn place(
+        &self,
+        transport: &mut dyn Transport,
+        peer: Process,
+        send: u32,
+        landing: Landing,
+        len: usize,
+    ) {
+        let local = self.direct(&(0..len)).expect("room is offered only for bytes with no gaps");
+        // SAFETY: the range is in this region, whose request ends only on the transport's word.
+        unsafe { transport.place(peer, send, landing, local, len) }
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct State {
 impl State {
     pub fn new(transport: Box<dyn Transport>, config: Config) -> Self {
         Self {
-            small: transport.fragment(0).min(config.eager_limit),
+            small: transport.fragment(config.process, 0).min(config.eager_limit),
             peers: Peers::new(&config),
             requests: Requests::default(),
             comms: Comms::new(config.process),

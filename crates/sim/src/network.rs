@@ -165,7 +165,7 @@ impl Endpoint {
 }
 
 impl Transport for Endpoint {
-    fn fragment(&self, _total: usize) -> usize {
+    fn fragment(&self, _to: Process, _total: usize) -> usize {
         self.conditions.fragment
     }
 

@@ -4,12 +4,14 @@
 //! some bytes. This crate may touch shared memory and other processes' address spaces.
 
 mod copy;
+mod directory;
 pub mod shm;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use copy::copy;
+pub use directory::{Directory, MAX_CARD, create_directory};
 
 /// A process that this one can reach, itself included. In one job it is the world rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,8 +36,22 @@ pub const MIN_FRAGMENT: usize = 32;
 pub enum Event<'a> {
     /// The next frame from a process.
     Frame { from: Process, header: Header, payload: &'a [u8] },
-    /// A process is dead. This comes once, after the last frame that it delivered.
+    /// A process is dead. This comes once, after the last frame that it delivered. Memory that was
+    /// lent to it, or was being placed there, is not touched again and gets no event.
     Died(Process),
+    /// All that was lent under this token has been filled, and is not touched again.
+    Landed(u32),
+    /// What was being placed under this token has left, and is not read again.
+    Placed(u32),
+}
+
+/// What a peer needs to fill memory that has been lent to it. The transport gives it meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Landing {
+    /// The lender's token.
+    pub token: u32,
+    pub address: u64,
+    pub key: u64,
 }
 
 /// A direct copy did not happen, or only in part. The bytes must travel as frames.
@@ -44,8 +60,9 @@ pub struct Denied;
 
 /// Reliable, ordered delivery to each peer. No method blocks.
 pub trait Transport: Send {
-    /// The payload size, at least [`MIN_FRAGMENT`], in which `total` bytes are best sent.
-    fn fragment(&self, total: usize) -> usize;
+    /// The payload size, at least [`MIN_FRAGMENT`], in which `total` bytes are best sent to `to`.
+    /// None is smaller than that for no bytes to this process itself.
+    fn fragment(&self, to: Process, total: usize) -> usize;
 
     /// Room for the payload of the next frame to `to`, or `None` until that peer has read more.
     /// `len` is at most what [`Self::fragment`] gave.
@@ -106,6 +123,48 @@ pub trait Transport: Send {
         local: *const u8,
         len: usize,
     ) -> Result<(), Denied>;
+
+    /// Lends `len` bytes at `local`, which are not none, for `from` to fill with one
+    /// [`Self::place`]. `None` if they had better come as frames.
+    ///
+    /// # Safety
+    /// `local` stays writable until [`Event::Landed`] gives `token`, or `from` has died.
+    unsafe fn lend(
+        &mut self,
+        _from: Process,
+        _token: u32,
+        _local: *mut u8,
+        _len: usize,
+    ) -> Option<Landing> {
+        None
+    }
+
+    /// Starts to fill what `to` has lent, with no copy in between. Frames may overtake it.
+    ///
+    /// # Safety
+    /// `len` is what was lent. `local` stays readable for as many bytes until [`Event::Placed`]
+    /// gives `token`, or `to` has died.
+    unsafe fn place(
+        &mut self,
+        _to: Process,
+        _token: u32,
+        _landing: Landing,
+        _local: *const u8,
+        _len: usize,
+    ) {
+        unreachable!("a transport that lends nothing is offered nothing");
+    }
+
+    /// Whether every frame so far would reach its living peer if this process ended now.
+    /// [`Self::receive`] moves towards that.
+    fn is_flushed(&mut self) -> bool {
+        true
+    }
+
+    /// A number that processes share exactly if they run on one host.
+    fn host(&self, _process: Process) -> u32 {
+        0
+    }
 
     /// What this process sleeps on. Events and freed room ring it.
     fn doorbell(&self) -> Arc<dyn Doorbell>;

@@ -60,6 +60,10 @@ settings! {
         "The payload that a rank buffers for messages it has not asked for yet.";
     spin_time: Time = "MUSTER_SPIN_TIME", "2ms",
         "How long a waiting rank stays awake before it sleeps.";
+    background_delay: Time = "MUSTER_BACKGROUND_DELAY", "10ms",
+        "How long a rank is outside MPI before a thread makes progress for it; 0 starts no thread.";
+    failure_time: Time = "MUSTER_FAILURE_TIME", "10s",
+        "The longest that a dead host or a cut link goes unreported; 0 waits for ever.";
     grace_time: Time = "MUSTER_GRACE_TIME", "3s",
         "How long ranks have to exit after a signal or a time limit, before SIGKILL.";
 }

@@ -60,5 +60,6 @@ impl Engine {
             self.block_on(self.reach_agreement(self.world(), u32::MAX, u64::MAX));
             self.wait_state(|state| (!state.peers.has_backlog()).then_some(()));
         }
+        self.wait_state(|state| state.transport.is_flushed().then_some(()));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::wire::{Kind, Transfer};
+use super::wire::{Header, Transfer};
 use crate::{Config, Process};
 
 /// What a message without a receive costs beside its payload: its entry and its index nodes.
@@ -28,9 +28,7 @@ pub(super) enum Outgoing {
         range: Range<usize>,
         receive: Option<u32>,
     },
-    /// A request to return the envelope of an announced send.
-    Recall(super::wire::Header, u32),
-    Control(Kind, Transfer),
+    Control(Header, Transfer),
     /// A notice, from an offset on.
     Notice(Vec<u8>, usize),
 }

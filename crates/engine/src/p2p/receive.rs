@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use muster_transport::Event;
+use muster_transport::{Event, Landing};
 use smallvec::SmallVec;
 use zerocopy::FromBytes;
 
-use super::peer::{Incoming, cost};
+use super::peer::{Incoming, Outgoing, cost};
 use super::wire::{Header, Kind, Transfer};
 use super::{Class, Key, Source};
 use crate::buffer::Region;
@@ -211,6 +211,10 @@ impl State {
                 self.on_death(process);
                 return true;
             }
+            Some(Event::Landed(request) | Event::Placed(request)) => {
+                self.requests.complete(request);
+                return true;
+            }
         };
         let len = payload.len();
         match header.kind {
@@ -284,6 +288,7 @@ impl State {
             }
             Kind::Taken => self.on_taken(transfer),
             Kind::Ask => self.on_ask(from, transfer),
+            Kind::Offer => self.on_offer(from, header.context, transfer),
             Kind::Placed => self.requests.advance(transfer.receive, len),
             Kind::Recall => {
                 self.on_recall(Envelope::new(from, &header, 0).key, transfer, header.number != 0)
@@ -343,7 +348,16 @@ impl State {
             self.send_control(from, Kind::Taken, part(0..taken, 0));
         }
         if fetched < own {
-            self.send_control(from, Kind::Ask, part(0..own, 0));
+            let is_whole = shared.is_none() && address != 0;
+            let region = &mut self.requests[receive].region;
+            match is_whole.then(|| region.lend(&mut *self.transport, from, receive, own)).flatten()
+            {
+                Some(Landing { address, key, .. }) => {
+                    let header = Header { context: key, ..Header::bare(Kind::Offer) };
+                    self.enqueue(from, Outgoing::Control(header, part(0..own, address)));
+                }
+                None => self.send_control(from, Kind::Ask, part(0..own, 0)),
+            }
         }
         self.requests.advance(receive, fetched);
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use muster_transport::Landing;
 use zerocopy::IntoBytes;
 
 use super::Key;
@@ -88,14 +89,14 @@ impl State {
 
     #[inline(never)]
     pub(super) fn send_control(&mut self, to: Process, kind: Kind, transfer: Transfer) {
-        self.enqueue(to, Outgoing::Control(kind, transfer));
+        self.enqueue(to, Outgoing::Control(Header::bare(kind), transfer));
     }
 
     pub(crate) fn send_notice(&mut self, to: Process, bytes: Vec<u8>) {
         self.enqueue(to, Outgoing::Notice(bytes, 0));
     }
 
-    fn enqueue(&mut self, to: Process, item: Outgoing) {
+    pub(super) fn enqueue(&mut self, to: Process, item: Outgoing) {
         let peer = self.peers.get(to);
         if peer.dead {
             return;
@@ -144,13 +145,8 @@ impl State {
                     };
                     self.emit_bytes(to, header, send, range.clone(), receive)
                 }
-                Outgoing::Recall(header, send) => {
-                    self.emit_transfer(to, header, Transfer { send, ..Transfer::default() })
-                }
                 Outgoing::Notice(ref bytes, offset) => self.emit_notice(to, bytes, offset),
-                Outgoing::Control(kind, transfer) => {
-                    self.emit_transfer(to, Header::bare(kind), transfer)
-                }
+                Outgoing::Control(header, transfer) => self.emit_transfer(to, header, transfer),
             };
             if !sent {
                 self.peers.get(to).outbox.push_front(item);
@@ -195,7 +191,7 @@ impl State {
         receive: Option<u32>,
     ) -> bool {
         let request = &mut self.requests[send];
-        let len = range.len().min(self.transport.fragment(request.region.len()));
+        let len = range.len().min(self.transport.fragment(to, request.region.len()));
         let piece = range.start..range.start + len;
         if !request.region.send(&mut *self.transport, to, &header.encode(), piece) {
             return false;
@@ -211,7 +207,7 @@ impl State {
 
     /// Sends a notice's next frame, and leaves the rest at the front of the outbox.
     fn emit_notice(&mut self, to: Process, bytes: &[u8], offset: usize) -> bool {
-        let end = bytes.len().min(offset + self.transport.fragment(bytes.len()));
+        let end = bytes.len().min(offset + self.transport.fragment(to, bytes.len()));
         let Some(room) = self.transport.reserve(to, end - offset) else { return false };
         room.copy_from_slice(&bytes[offset..end]);
         let header = Header { number: bytes.len() as u32, ..Header::bare(Kind::Notice) };
@@ -254,6 +250,15 @@ impl State {
         }
     }
 
+    pub(super) fn on_offer(&mut self, from: Process, key: u64, offer: Transfer) {
+        let (send, len) = (offer.send, offer.len as usize);
+        self.matched(send);
+        let landing = Landing { token: offer.receive, address: offer.address, key };
+        // What a truncated receive does not want has been taken already.
+        assert_eq!(self.requests[send].remaining, len, "a peer offered room for a part");
+        self.requests[send].region.place(&mut *self.transport, from, send, landing, len);
+    }
+
     /// Ends a request that has not matched, with `reason` or else as cancelled.
     ///
     /// An announced send ends only once its receiver has answered: until then that process may
@@ -273,7 +278,8 @@ impl State {
                     reason.is_some().into(),
                 );
                 (request.phase, request.error) = (Phase::Recalled, reason.map(Box::new));
-                return self.enqueue(key.process(), Outgoing::Recall(header, index));
+                let recall = Transfer { send: index, ..Transfer::default() };
+                return self.enqueue(key.process(), Outgoing::Control(header, recall));
             }
             _ => return,
         }

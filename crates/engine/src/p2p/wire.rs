@@ -1,7 +1,7 @@
 //! The frames that engines exchange.
 //!
 //! A small message is `Eager`, followed by `More` until all has come. Any other is announced, and
-//! once it matches, its receiver accounts for every byte with `Taken` or `Ask`.
+//! once it matches, its receiver accounts for every byte with `Taken`, `Ask` or `Offer`.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes, try_transmute};
 
@@ -68,6 +68,9 @@ pub(super) enum Kind {
     Credit,
     /// The next part of a notice of `number` bytes, for `fault`.
     Notice,
+    /// The receiver has lent room for the first `len` bytes of `send`, at `address` under the key
+    /// `context`.
+    Offer,
 }
 
 #[derive(Clone, Copy, Debug)]

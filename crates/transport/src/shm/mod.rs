@@ -182,7 +182,7 @@ impl SharedMemory {
 }
 
 impl Transport for SharedMemory {
-    fn fragment(&self, total: usize) -> usize {
+    fn fragment(&self, _to: Process, total: usize) -> usize {
         // Several pieces keep both cores copying at once, but each costs a cache line's trip.
         (total / 4)
             .next_power_of_two()

@@ -125,7 +125,12 @@ impl Segment {
     /// Tells every rank that `rank` is dead. It must be past executing anything.
     pub fn declare_dead(&self, rank: Process) {
         self.mailbox(rank).dead.store(true, Ordering::Release);
-        self.ranks().for_each(|survivor| self.announce(survivor));
+        self.announce_to_all();
+    }
+
+    /// Wakes every rank to look for deaths, here or in the job's directory.
+    pub fn announce_to_all(&self) {
+        self.ranks().for_each(|rank| self.announce(rank));
     }
 
     pub(super) fn ranks(&self) -> impl ExactSizeIterator<Item = Process> + use<> {
