@@ -5,6 +5,7 @@
 
 mod copy;
 mod directory;
+pub mod net;
 pub mod shm;
 
 use std::sync::Arc;

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use muster_transport::net::interfaces::{Filter, PortRange};
+
 pub trait Kind {
     type Value;
     const ACCEPTS: &'static str;
-    /// `text` is trimmed and in lower case.
+    const IGNORES_CASE: bool = true;
+    /// `text` is trimmed, and in lower case if that is ignored.
     fn parse(text: &str) -> Option<Self::Value>;
     fn show(value: &Self::Value) -> String;
 }
@@ -78,6 +81,56 @@ impl Kind for Time {
 
     fn show(value: &Duration) -> String {
         in_largest_unit(value.as_nanos(), TIME_UNITS)
+    }
+}
+
+/// How ranks reach each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransportChoice {
+    Auto,
+    Shm,
+    Tcp,
+    Ofi,
+}
+
+impl Kind for TransportChoice {
+    type Value = Self;
+    const ACCEPTS: &'static str = "auto, shm, tcp or ofi";
+
+    fn parse(text: &str) -> Option<Self> {
+        [Self::Auto, Self::Shm, Self::Tcp, Self::Ofi].into_iter().find(|it| Self::show(it) == text)
+    }
+
+    fn show(value: &Self) -> String {
+        format!("{value:?}").to_ascii_lowercase()
+    }
+}
+
+impl Kind for Filter {
+    type Value = Self;
+    const ACCEPTS: &'static str =
+        "all, or a list of interface names and subnets, with ^ before those to leave out";
+    const IGNORES_CASE: bool = false;
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::parse(text)
+    }
+
+    fn show(value: &Self) -> String {
+        value.to_string()
+    }
+}
+
+impl Kind for PortRange {
+    type Value = Self;
+    const ACCEPTS: &'static str = "any, a port, or a range such as 50000-50999";
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::parse(text)
+    }
+
+    fn show(value: &Self) -> String {
+        value.to_string()
     }
 }
 

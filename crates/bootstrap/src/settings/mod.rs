@@ -7,7 +7,9 @@ mod tests;
 use std::ffi::OsString;
 use std::fmt;
 
+pub use kinds::TransportChoice;
 use kinds::{Bytes, Kind, Switch, Time};
+use muster_transport::net::interfaces::{Filter, PortRange};
 
 /// One row of the table, as `muster info` and the manual show it.
 #[derive(Debug)]
@@ -52,6 +54,12 @@ macro_rules! settings {
 }
 
 settings! {
+    transport: TransportChoice = "MUSTER_TRANSPORT", "auto",
+        "Forces one transport between all ranks; auto is shared memory on a host and a network between hosts.";
+    interfaces: Filter = "MUSTER_INTERFACES", "all",
+        "The addresses that TCP may use, best first.";
+    ports: PortRange = "MUSTER_PORTS", "any",
+        "The TCP ports on which ranks and daemons listen, one each.";
     single_copy: Switch = "MUSTER_SINGLE_COPY", "on",
         "Move large messages by cross-memory attach, where the kernel allows it.";
     eager_limit: Bytes<1> = "MUSTER_EAGER_LIMIT", "32K",
@@ -97,7 +105,8 @@ fn read<K: Kind>(
 ) -> Result<K::Value, SettingsError> {
     let value = value.unwrap_or_default().to_string_lossy().into_owned();
     let text = if value.trim().is_empty() { default } else { value.trim() };
-    K::parse(&text.to_ascii_lowercase()).ok_or(SettingsError { name, value, accepts: K::ACCEPTS })
+    let text = if K::IGNORES_CASE { text.to_ascii_lowercase() } else { text.to_owned() };
+    K::parse(&text).ok_or(SettingsError { name, value, accepts: K::ACCEPTS })
 }
 
 /// A variable that looks like a setting and is none. It displays as the warning.
@@ -117,7 +126,8 @@ impl UnknownSetting {
             return None;
         }
         let upper = name.to_ascii_uppercase();
-        let nearest = DECLARATIONS.iter().min_by_key(|d| strsim::osa_distance(d.name, &upper))?;
+        let distance = |name: &str| (!name.starts_with(&upper), strsim::osa_distance(name, &upper));
+        let nearest = DECLARATIONS.iter().min_by_key(|d| distance(d.name))?;
         Some(Self { name: name.into_owned(), nearest: nearest.name })
     }
 }

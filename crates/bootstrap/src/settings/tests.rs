@@ -27,6 +27,9 @@ fn values_are_read_in_their_usual_spellings() {
         );
     }
     assert!(!with("MUSTER_SINGLE_COPY", "OFF").unwrap().single_copy);
+    assert_eq!(with("MUSTER_TRANSPORT", "TCP").unwrap().transport, TransportChoice::Tcp);
+    let interfaces = with("MUSTER_INTERFACES", " enP1s0 , ^10.1.0.0/16\r").unwrap().interfaces;
+    assert_eq!(interfaces.to_string(), "enP1s0,^10.1.0.0/16");
 }
 
 #[test]
@@ -39,6 +42,9 @@ fn a_bad_value_names_variable_value_and_remedy() {
         ("MUSTER_SPIN_TIME", "5"),
         ("MUSTER_SPIN_TIME", "99999999999999s"),
         ("MUSTER_SINGLE_COPY", "maybe"),
+        ("MUSTER_TRANSPORT", "udp"),
+        ("MUSTER_INTERFACES", "10.0.0.0/33"),
+        ("MUSTER_PORTS", "2000-1000"),
     ] {
         let accepts = DECLARATIONS.iter().find(|d| d.name == name).unwrap().accepts;
         let expected = format!("{name}=\"{value}\" is not valid: expected {accepts}");

@@ -1,0 +1,27 @@
+//! What the network transports and the launcher's connections have in common.
+
+pub mod auth;
+#[cfg(test)]
+mod auth_tests;
+pub mod interfaces;
+#[cfg(test)]
+mod interfaces_tests;
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+/// Moves a new descriptor out of the place of a standard stream that the program has closed.
+pub(crate) fn above_stdio(descriptor: OwnedFd) -> io::Result<OwnedFd> {
+    match descriptor.as_raw_fd() {
+        0..3 => Ok(rustix::io::fcntl_dupfd_cloexec(descriptor, 3)?),
+        _ => Ok(descriptor),
+    }
+}
+
+pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
+    const { assert!(N <= 256, "a longer read may be cut short") };
+    let mut bytes = [0; N];
+    let flags = rustix::rand::GetRandomFlags::empty();
+    rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, flags))?;
+    Ok(bytes)
+}
