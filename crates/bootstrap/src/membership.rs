@@ -1,12 +1,15 @@
 //! Joining a job, and leaving it.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 
+use muster_transport::{Directory, MAX_CARD, create_directory};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::settings::UnknownSetting;
-use crate::wire::{Channel, Invitation, JOB_VARIABLE, Reply, Request};
+use crate::wire::{Channel, Invitation, JOB_VARIABLE, Reply, Request, Secret};
 use crate::{foreign, guest};
 
 /// The error handler in force before the program sets one.
@@ -41,10 +44,13 @@ impl InitialErrhandler {
 
 /// This process's place in its job. Keep it until the process exits: dropping it gives up the
 /// guarantee that the process dies with its launcher.
-#[derive(Debug)]
 pub struct Membership {
     pub rank: usize,
     pub size: usize,
+    /// The place among this host's ranks, which rise with their world ranks.
+    pub local_rank: usize,
+    /// The ranks on this host, for which the segment is made.
+    pub local_size: usize,
     pub appnum: usize,
     pub universe_size: usize,
     /// For the whole job on this host, by affinity mask and cgroup quota.
@@ -54,14 +60,24 @@ pub struct Membership {
     pub initial_errhandler: InitialErrhandler,
     /// The job goes on when a rank dies.
     pub fault_tolerant: bool,
+    /// The user wants to hear what was chosen, and why.
+    pub verbose: bool,
+    /// Known to the ranks of this world alone.
+    pub secret: [u8; 32],
     /// The memory that the ranks on this host share. Always `Some` at first.
     pub segment: Option<OwnedFd>,
     daemon: Option<Daemon>,
 }
 
-#[derive(Debug)]
+impl fmt::Debug for Membership {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut shown = f.debug_struct("Membership");
+        shown.field("rank", &self.rank).field("size", &self.size).finish_non_exhaustive()
+    }
+}
+
 struct Daemon {
-    channel: Channel,
+    channel: Arc<Channel>,
     _lifeline: OwnedFd,
 }
 
@@ -83,6 +99,10 @@ pub enum JoinError {
     Refused(String),
     #[error("cannot set up the job's shared memory: {0}")]
     Segment(io::Error),
+    #[error("cannot exchange addresses with the other ranks: {0}")]
+    Exchange(io::Error),
+    #[error("cannot make the job's secret: {0}")]
+    Secret(io::Error),
 }
 
 /// Joins the job that started this process, or makes a job of one if there is none.
@@ -110,6 +130,7 @@ pub fn join() -> Result<Membership, JoinError> {
         Reply::Welcome(welcome) => welcome,
         Reply::Singleton => return singleton(),
         Reply::Refused(reason) => return Err(JoinError::Refused(reason)),
+        Reply::Directory => return Err(JoinError::Unreachable(io::ErrorKind::InvalidData.into())),
     };
     // The kernel silently drops passed descriptors for which the receiver has no room.
     let [segment, lifeline] = <[OwnedFd; 2]>::try_from(descriptors)
@@ -119,14 +140,18 @@ pub fn join() -> Result<Membership, JoinError> {
     Ok(Membership {
         rank,
         size: welcome.size,
+        local_rank: welcome.local_rank,
+        local_size: welcome.local_size,
         appnum: welcome.appnum,
         universe_size: welcome.universe_size,
         usable_cpus: welcome.usable_cpus,
         launcher_pid,
         initial_errhandler: welcome.initial_errhandler,
         fault_tolerant: welcome.fault_tolerant,
+        verbose: welcome.verbose,
+        secret: welcome.secret.0,
         segment: Some(segment),
-        daemon: Some(Daemon { channel, _lifeline: lifeline }),
+        daemon: Some(Daemon { channel: Arc::new(channel), _lifeline: lifeline }),
     })
 }
 
@@ -146,18 +171,55 @@ fn singleton() -> Result<Membership, JoinError> {
     Ok(Membership {
         rank: 0,
         size: 1,
+        local_rank: 0,
+        local_size: 1,
         appnum: 0,
         universe_size: usable_cpus,
         usable_cpus,
         launcher_pid: None,
         initial_errhandler: InitialErrhandler::Fatal,
         fault_tolerant: false,
+        verbose: false,
+        secret: Secret::random().map_err(JoinError::Secret)?.0,
         segment: Some(segment.map_err(JoinError::Segment)?),
         daemon: None,
     })
 }
 
 impl Membership {
+    /// Publishes how others reach this rank, and waits until every rank has done so or is dead.
+    /// Either all ranks call this, once, or all call [`Self::skip_exchange`].
+    pub fn exchange(&mut self, card: &[u8]) -> Result<Directory, JoinError> {
+        let file = match &self.daemon {
+            _ if card.len() > MAX_CARD => {
+                Err(io::Error::other(format!("this rank's take more than {MAX_CARD} bytes")))
+            }
+            Some(daemon) => daemon.exchange(card),
+            None => create_directory(&[(0, card)]),
+        };
+        file.and_then(Directory::map).map_err(JoinError::Exchange)
+    }
+
+    /// Says that this rank uses shared memory alone, so that no other waits for its card.
+    pub fn skip_exchange(&self) {
+        if let Some(daemon) = &self.daemon {
+            // With the daemon gone this process is about to be killed.
+            let _ = daemon.channel.send(&Request::NoCard, &[]);
+        }
+    }
+
+    /// Takes a world rank that cannot be reached, and the reason. That is only a suspicion: the
+    /// launcher goes on to report the rank's death, or ends the job.
+    pub fn reporter(&self) -> impl Fn(usize, &str) + Clone + Send + Sync + use<> {
+        let channel = self.daemon.as_ref().map(|daemon| Arc::clone(&daemon.channel));
+        move |rank, reason: &str| {
+            if let Some(channel) = &channel {
+                // With the daemon gone this process is about to be killed.
+                let _ = channel.send(&Request::Suspect { rank, reason: reason.to_owned() }, &[]);
+            }
+        }
+    }
+
     /// Tells the daemon that this rank's exit is now in order.
     pub fn finalize(&self) {
         if let Some(daemon) = &self.daemon {
@@ -177,6 +239,16 @@ impl Membership {
             None => say(&message),
         }
         guest::exit_now(abort_status(code))
+    }
+}
+
+impl Daemon {
+    fn exchange(&self, card: &[u8]) -> io::Result<OwnedFd> {
+        self.channel.send(&Request::Card(card.to_vec()), &[])?;
+        match self.channel.receive()? {
+            (Reply::Directory, mut files) => Ok(files.pop().ok_or(rustix::io::Errno::MFILE)?),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
     }
 }
 

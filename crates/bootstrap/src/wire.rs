@@ -10,17 +10,19 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::{fmt, str};
 
+use muster_transport::MAX_CARD;
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
+use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::InitialErrhandler;
 use crate::guest::above_stdio;
 
 /// Raised with any change to these messages or to the layout of the shared segment.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// Holds an [`Invitation`].
 pub const JOB_VARIABLE: &str = "MUSTER_JOB";
@@ -59,6 +61,15 @@ pub enum Request {
     },
     /// A `join` from a release that speaks another version.
     JoinOtherVersion(u32),
+    /// How others reach this rank. The answer is [`Reply::Directory`].
+    Card(Vec<u8>),
+    /// This rank will give no card.
+    NoCard,
+    /// This world rank cannot be reached.
+    Suspect {
+        rank: usize,
+        reason: String,
+    },
     Finalize,
     Abort {
         code: i32,
@@ -66,24 +77,49 @@ pub enum Request {
     },
 }
 
-/// The daemon's answer to [`Request::Join`].
+/// The daemon's answers.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reply {
     /// Comes with two descriptors: the shared segment and the lifeline pipe.
     Welcome(Welcome),
     /// The caller is a child of the process that holds the rank.
     Singleton,
+    /// Comes with the descriptor of the host's directory.
+    Directory,
     Refused(String),
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Welcome {
     pub size: usize,
+    pub local_rank: usize,
+    pub local_size: usize,
     pub appnum: usize,
     pub universe_size: usize,
     pub usable_cpus: usize,
     pub initial_errhandler: InitialErrhandler,
     pub fault_tolerant: bool,
+    pub verbose: bool,
+    pub secret: Secret,
+}
+
+/// Key material, which `Debug` does not show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Secret(pub [u8; 32]);
+
+impl Secret {
+    pub fn random() -> io::Result<Self> {
+        let mut bytes = [0; 32];
+        // Up to 256 bytes always come whole.
+        retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))?;
+        Ok(Self(bytes))
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
 }
 
 pub trait Message: Sized {
@@ -100,6 +136,9 @@ impl Message for Request {
         match self {
             Self::Join { token, rank } => format!("join {VERSION} {token} {rank}"),
             Self::JoinOtherVersion(version) => format!("join {version}"),
+            Self::Card(card) => format!("card {}", hex::encode(card)),
+            Self::NoCard => "nocard".to_owned(),
+            Self::Suspect { rank, reason } => format!("suspect {rank} {reason}"),
             Self::Finalize => "finalize".to_owned(),
             Self::Abort { code, message } => format!("abort {code} {message}"),
         }
@@ -115,6 +154,9 @@ impl Message for Request {
                 }
                 (other, _) => Self::JoinOtherVersion(other),
             },
+            "card" => Self::Card(hex::decode(number).ok().filter(|card| card.len() <= MAX_CARD)?),
+            "nocard" => Self::NoCard,
+            "suspect" => Self::Suspect { rank: number.parse().ok()?, reason: rest.to_owned() },
             "finalize" => Self::Finalize,
             "abort" => Self::Abort { code: number.parse().ok()?, message: rest.to_owned() },
             _ => return None,
@@ -127,17 +169,23 @@ impl Message for Reply {
         match self {
             Self::Welcome(Welcome {
                 size,
+                local_rank,
+                local_size,
                 appnum,
                 universe_size,
                 usable_cpus,
                 initial_errhandler,
                 fault_tolerant,
+                verbose,
+                secret,
             }) => {
-                let handler = initial_errhandler.name();
+                let (handler, secret) = (initial_errhandler.name(), hex::encode(secret.0));
                 format!(
-                    "welcome {size} {appnum} {universe_size} {usable_cpus} {handler} {fault_tolerant}"
+                    "welcome {size} {local_rank} {local_size} {appnum} {universe_size} \
+                     {usable_cpus} {handler} {fault_tolerant} {verbose} {secret}"
                 )
             }
+            Self::Directory => "directory".to_owned(),
             Self::Singleton => "singleton".to_owned(),
             Self::Refused(reason) => format!("refused {reason}"),
         }
@@ -150,12 +198,17 @@ impl Message for Reply {
         Some(match verb {
             "welcome" => Self::Welcome(Welcome {
                 size: number()?,
+                local_rank: number()?,
+                local_size: number()?,
                 appnum: number()?,
                 universe_size: number()?,
                 usable_cpus: number()?,
                 initial_errhandler: InitialErrhandler::from_name(words.next()?)?,
                 fault_tolerant: words.next()?.parse().ok()?,
+                verbose: words.next()?.parse().ok()?,
+                secret: Secret(hex::FromHex::from_hex(words.next()?).ok()?),
             }),
+            "directory" => Self::Directory,
             "singleton" => Self::Singleton,
             "refused" => Self::Refused(rest.to_owned()),
             _ => return None,

@@ -95,6 +95,7 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
     if let Some(launcher) = membership.launcher_pid.filter(|_| settings.single_copy) {
         shm::admit_descendants_of(launcher);
     }
+    membership.skip_exchange();
     let file = membership.segment.take().expect("a new member has the segment");
     let segment = Segment::map(file, world_size).map_err(muster_bootstrap::JoinError::Segment)?;
     // SAFETY: the launcher gives each rank to one process, and a process gets here once.

@@ -26,6 +26,11 @@ pub enum Error {
     TooManyRanks { ranks: usize, limit: String },
     #[error("cannot run {}: {cause}", program.display())]
     Program { program: OsString, cause: io::Error },
+    #[error(
+        "rank {rank} uses shared memory alone while other ranks need a network; give all ranks \
+         the same MUSTER_TRANSPORT"
+    )]
+    MixedTransports { rank: usize },
     #[error(transparent)]
     Settings(#[from] muster_bootstrap::SettingsError),
     #[error("cannot {action}: {cause}")]

@@ -35,6 +35,7 @@ pub struct Plan {
     pub grace_time: Duration,
     pub print_exit_codes: bool,
     pub quiet: bool,
+    pub verbose: bool,
 }
 
 pub struct Program {
@@ -101,6 +102,7 @@ impl Plan {
             grace_time: settings.grace_time,
             print_exit_codes: options.print_exit_codes,
             quiet: options.quiet,
+            verbose: options.verbose,
         })
     }
 }

@@ -3,14 +3,14 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use muster_bootstrap::wire::{self, Channel, Invitation, Reply, Request, Welcome};
+use muster_bootstrap::wire::{self, Channel, Invitation, Reply, Request, Secret, Welcome};
 use rustix::io::Errno;
 use rustix::net::{SocketFlags, accept_with};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::departures::Departures;
 use super::rank::{Life, Member, Rank};
+use super::world::World;
 use crate::Error;
 use crate::plan::Plan;
 use crate::processes::descends_from;
@@ -24,14 +24,7 @@ pub struct Admission<'a> {
     callers: Vec<(Channel, Pid)>,
     /// Each rank's first join is to the first world, its second to the second, and so on.
     worlds: Vec<World>,
-}
-
-struct World {
-    /// Let go once every rank has it, so that the memory goes with its last user.
-    segment: Option<OwnedFd>,
-    joined: usize,
-    /// Only in a fault-tolerant job.
-    departures: Option<Departures>,
+    secrets: Vec<Secret>,
 }
 
 impl<'a> Admission<'a> {
@@ -45,6 +38,7 @@ impl<'a> Admission<'a> {
             listener,
             callers: Vec::new(),
             worlds: Vec::new(),
+            secrets: Vec::new(),
         })
     }
 
@@ -61,17 +55,48 @@ impl<'a> Admission<'a> {
         self.callers.iter().map(|(channel, _)| channel.0.as_fd()).chain([self.listener.as_fd()])
     }
 
-    /// Tells the ranks of a fault-tolerant job who has left. `ended` is a process that is dead
-    /// but not yet collected.
-    pub fn publish_departures(&mut self, ranks: &[Rank], ended: Option<Pid>) {
-        for (index, world) in self.worlds.iter_mut().enumerate() {
-            let Some(departures) = &mut world.departures else { continue };
-            departures.publish(|number| {
-                let rank = &ranks[number];
-                let member = rank.member.as_ref().filter(|_| rank.joins == index + 1);
-                rank.has_left(index) || member.is_some_and(|member| Some(member.pid) == ended)
-            });
+    /// Acts on what a rank has said or has become. `dead` is for a member not yet collected.
+    pub fn update(&mut self, number: usize, rank: &mut Rank, dead: bool) {
+        let current = rank.joins.saturating_sub(1);
+        for request in rank.member.iter_mut().flat_map(|member| member.inbox.drain(..)) {
+            let world = &mut self.worlds[current];
+            match request {
+                Request::Card(card) => {
+                    world.networked = true;
+                    world.add_card(number, card);
+                }
+                Request::NoCard => world.abstainer = Some(number),
+                _ => {}
+            }
         }
+        for (index, world) in self.worlds.iter_mut().enumerate().skip(current.saturating_sub(1)) {
+            if rank.has_left(index) || (dead && index == current) {
+                if rank.member.as_ref().is_some_and(|member| {
+                    member.finalized && index == current && !world.has_card(number)
+                }) {
+                    world.abstainer = Some(number);
+                }
+                world.depart(number, number as u32);
+            }
+        }
+    }
+
+    /// Gives out each directory that is complete.
+    pub fn answer_cards(&mut self, ranks: &[Rank]) -> Result<(), Error> {
+        for (index, world) in self.worlds.iter_mut().enumerate() {
+            if let Some(rank) = world.abstainer.filter(|_| world.networked) {
+                return Err(Error::MixedTransports { rank });
+            }
+            let Some(cards) = world.take_cards() else { continue };
+            let rows = Vec::from_iter(cards.into_iter().map(|card| (0, card)));
+            let file = world.open_directory(&rows).map_err(Error::system("make the directory"))?;
+            let members = ranks.iter().filter(|rank| rank.joins == index + 1);
+            for channel in members.filter_map(|rank| rank.member.as_ref()?.channel.as_ref()) {
+                // A rank that has gone needs no answer.
+                let _ = channel.send(&Reply::Directory, &[file.as_fd()]);
+            }
+        }
+        Ok(())
     }
 
     /// Answers all who are waiting.
@@ -85,9 +110,16 @@ impl<'a> Admission<'a> {
                     match turn_away(&mut ranks[rank], rank, pid) {
                         Some(reply) => reply,
                         None => {
+                            self.update(rank, &mut ranks[rank], false);
+                            let worlds = self.worlds.len();
                             self.admit(&mut ranks[rank], rank, channel, pid).map_err(
                                 Error::system(format!("set up shared memory for rank {rank}")),
                             )?;
+                            if self.worlds.len() > worlds {
+                                for (number, rank) in ranks.iter_mut().enumerate() {
+                                    self.update(number, rank, false);
+                                }
+                            }
                             continue;
                         }
                     }
@@ -138,30 +170,32 @@ impl<'a> Admission<'a> {
         let plan = self.plan;
         let size = plan.ranks.len();
         if rank.joins == self.worlds.len() {
-            let segment = muster_transport::shm::create_segment(size)?;
-            let departures =
-                plan.fault_tolerant.then(|| Departures::new(&segment, size)).transpose()?;
-            self.worlds.push(World { segment: Some(segment), joined: 0, departures });
+            self.worlds.push(World::new(size, plan.fault_tolerant, false)?);
+            self.secrets.push(Secret::random()?);
         }
         let world = &mut self.worlds[rank.joins];
-        let segment = world.segment.as_ref().expect("kept until every rank has joined this world");
+        let segment = world.file.as_ref().expect("kept until every rank has joined this world");
         let pidfd =
             (pid != rank.child).then(|| pidfd_open(pid, PidfdFlags::empty()).ok()).flatten();
         let (their_end, lifeline) = io::pipe()?;
         let welcome = Reply::Welcome(Welcome {
             size,
+            local_rank: number,
+            local_size: size,
             appnum: plan.ranks[number].appnum,
             universe_size: plan.universe_size,
             usable_cpus: plan.usable_cpus,
             initial_errhandler: plan.initial_errhandler,
             fault_tolerant: plan.fault_tolerant,
+            verbose: plan.verbose,
+            secret: self.secrets[rank.joins],
         });
         // A caller that died meanwhile never joined, and its rank's exit will say so.
         if channel.send(&welcome, &[segment.as_fd(), their_end.as_fd()]).is_ok() {
             rank.member = Some(Member::new(pid, channel, pidfd, lifeline));
             rank.joins += 1;
             world.joined += 1;
-            world.segment.take_if(|_| world.joined == size);
+            world.file.take_if(|_| world.joined == size);
         }
         Ok(())
     }

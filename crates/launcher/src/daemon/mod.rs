@@ -1,9 +1,9 @@
 //! The node daemon: starts the ranks, watches them, and decides when and how the job ends.
 
 mod admission;
-mod departures;
 mod rank;
 mod spawn;
+mod world;
 
 use std::io::{PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -82,7 +82,7 @@ pub fn run(plan: &Plan, front: PipeReader, signals: &SigSet) -> Result<u8, Error
         // After an error the ranks so far die with us, and the front clears up what they started.
         let spawned = spawner.spawn(&admission.invitation(rank))?;
         routes.connect(rank, spawned.stdout, spawned.stderr);
-        ranks.push(Rank::new(spawned.pid, plan.fault_tolerant));
+        ranks.push(Rank::new(spawned.pid));
     }
     let forwarder = Forwarder::start(routes).map_err(Error::system("start forwarding output"))?;
     let mut daemon = Daemon {
@@ -136,13 +136,16 @@ impl Daemon<'_> {
                 Event::Member(number) => {
                     self.ranks[number].member.iter_mut().for_each(rank::Member::refresh);
                     self.judge(number);
+                    self.admission.update(number, &mut self.ranks[number], false);
                 }
             }
         }
         (0..self.ranks.len()).for_each(|number| self.judge(number));
         self.advance();
-        self.admission.publish_departures(&self.ranks, None);
-        Ok(())
+        match self.phase {
+            Phase::Running => self.admission.answer_cards(&self.ranks),
+            _ => Ok(()),
+        }
     }
 
     fn own_descriptors(&self) -> Vec<(Event, BorrowedFd<'_>)> {
@@ -199,12 +202,15 @@ impl Daemon<'_> {
         let rank = &mut self.ranks[number];
         match self.phase {
             Phase::Running if !rank.lost => {
-                if let Some(failure) = rank.failure(self.admission.joins()) {
+                if let Some(failure) =
+                    rank.failure(self.admission.joins(), self.plan.fault_tolerant)
+                {
                     let verdict = format!("rank {number} on {}{}", self.plan.host, failure.what);
                     if failure.is_abort || !self.plan.fault_tolerant {
                         return self.end(failure.status, verdict, Phase::Over);
                     }
                     rank.lost = true;
+                    self.admission.update(number, rank, false);
                     self.first_loss.get_or_insert(failure.status);
                     if !self.plan.quiet {
                         self.forwarder.say(own_line(&verdict));
@@ -226,7 +232,10 @@ impl Daemon<'_> {
                     first.into_iter().chain(std::iter::from_fn(|| processes::peek_ended(None)))
                 {
                     // Peers copy to and from a rank by its pid, which is free once it is collected.
-                    self.admission.publish_departures(&self.ranks, Some(pid));
+                    let holds = |rank: &Rank| rank.member.as_ref().is_some_and(|m| m.pid == pid);
+                    if let Some(number) = self.ranks.iter().position(holds) {
+                        self.admission.update(number, &mut self.ranks[number], true);
+                    }
                     let Some((pid, exit)) = processes::try_reap(Some(pid)) else { break };
                     self.reaped(pid, exit);
                 }
@@ -238,10 +247,13 @@ impl Daemon<'_> {
     }
 
     fn reaped(&mut self, pid: Pid, exit: Exit) {
-        let Some(number) = self.ranks.iter_mut().position(|rank| rank.reaped(pid, exit)) else {
+        let Some(number) =
+            self.ranks.iter_mut().position(|rank| rank.reaped(pid, exit, self.plan.fault_tolerant))
+        else {
             return;
         };
         self.judge(number);
+        self.admission.update(number, &mut self.ranks[number], false);
         // After MPI_Finalize a rank's status is the job's, but the others may finish their work.
         let counts = self.phase == Phase::Running && !self.plan.fault_tolerant;
         if counts && exit.status() != 0 && pid == self.ranks[number].child {

@@ -25,7 +25,6 @@ pub struct Rank {
     pub joins: usize,
     /// It has died, and the job has gone on without it.
     pub lost: bool,
-    fault_tolerant: bool,
 }
 
 pub struct Member {
@@ -38,6 +37,8 @@ pub struct Member {
     pub finalized: bool,
     abort: Option<(i32, String)>,
     pub life: Life,
+    /// What it has said about the network, for the daemon to act on.
+    pub inbox: Vec<Request>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +59,16 @@ pub struct Failure {
 impl Member {
     pub fn new(pid: Pid, channel: Channel, pidfd: Option<OwnedFd>, lifeline: PipeWriter) -> Self {
         let (channel, life) = (Some(channel), Life::Running);
-        Self { pid, channel, pidfd, _lifeline: lifeline, finalized: false, abort: None, life }
+        Self {
+            pid,
+            channel,
+            pidfd,
+            _lifeline: lifeline,
+            finalized: false,
+            abort: None,
+            life,
+            inbox: Vec::new(),
+        }
     }
 
     /// Looks for a death first and then reads, so that all a dead member said is taken into account.
@@ -75,6 +85,7 @@ impl Member {
                 Ok((Request::Abort { code, message }, _)) => {
                     _ = self.abort.get_or_insert((code, message))
                 }
+                Ok((request, _)) => self.inbox.push(request),
                 Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => break,
                 // A closed socket proves nothing: the program may have closed all its descriptors.
                 _ => self.channel = None,
@@ -88,12 +99,12 @@ fn is_readable(fd: &OwnedFd) -> bool {
 }
 
 impl Rank {
-    pub fn new(child: Pid, fault_tolerant: bool) -> Self {
-        Self { child, child_exit: None, member: None, joins: 0, lost: false, fault_tolerant }
+    pub fn new(child: Pid) -> Self {
+        Self { child, child_exit: None, member: None, joins: 0, lost: false }
     }
 
     /// Takes note of a collected process. Returns whether it was this rank's.
-    pub fn reaped(&mut self, pid: Pid, exit: Exit) -> bool {
+    pub fn reaped(&mut self, pid: Pid, exit: Exit, fault_tolerant: bool) -> bool {
         let is_child = pid == self.child && self.child_exit.is_none();
         if is_child {
             self.child_exit = Some(exit);
@@ -105,7 +116,7 @@ impl Rank {
         } else if is_child && member.pidfd.is_none() && member.life == Life::Running {
             // With no pidfd to be had, the wrapper's end is all that we will ever see.
             // Survivors must never be told of a death that has not happened, though.
-            if !self.fault_tolerant || test_kill_process(member.pid) == Err(Errno::SRCH) {
+            if !fault_tolerant || test_kill_process(member.pid) == Err(Errno::SRCH) {
                 member.life = Life::Vanished(Instant::now());
             }
         }
@@ -149,7 +160,7 @@ impl Rank {
     }
 
     /// `joins` is the most that any rank has made.
-    pub fn failure(&self, joins: usize) -> Option<Failure> {
+    pub fn failure(&self, joins: usize, fault_tolerant: bool) -> Option<Failure> {
         let fail = |exit: Exit, when: &str| {
             let when = if let Exit::Code(_) = exit { when } else { "" };
             Some(Failure {
@@ -179,7 +190,7 @@ impl Rank {
                     });
                 }
                 // The rank is the process that joined, which has outlived its wrapper.
-                (_, Life::Running, _) if self.fault_tolerant => return None,
+                (_, Life::Running, _) if fault_tolerant => return None,
                 (false, Life::Running, Some(exit)) if exit != Exit::Code(0) => {
                     return fail(exit, early);
                 }

@@ -139,6 +139,7 @@ impl Parser {
                 }
             },
             "q" | "quiet" => options.quiet = true,
+            "v" | "verbose" => options.verbose = true,
             "print-all-exitcodes" => options.print_exit_codes = true,
 
             "timeout" => options.timeout = time_limit(name, &flag.text()?)?,

@@ -38,6 +38,7 @@ pub struct Options {
     pub report_bindings: bool,
     pub print_exit_codes: bool,
     pub quiet: bool,
+    pub verbose: bool,
 }
 
 /// One program of the job.
