@@ -5,6 +5,7 @@ pub mod bench;
 pub mod conformance;
 pub mod install;
 pub mod run;
+pub mod soak;
 pub mod test;
 pub mod venv;
 pub mod workspace;

@@ -12,6 +12,8 @@ enum Task {
     Run(xtask::run::Args),
     /// Run all tests
     Test,
+    /// Kill ranks at random moments, in thousands of jobs
+    Soak(xtask::soak::Args),
     /// Measure Muster beside MPICH, Open MPI and Intel MPI
     Bench(xtask::bench::Args),
     /// Install third-party programs and run them on Muster
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
         Task::Install(args) => xtask::install::main(&args),
         Task::Run(args) => xtask::run::main(&args),
         Task::Test => xtask::test::main(),
+        Task::Soak(args) => xtask::soak::main(&args),
         Task::Bench(args) => xtask::bench::main(&args),
         Task::Conformance(args) => xtask::conformance::main(&args),
     };

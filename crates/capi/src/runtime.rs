@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 use muster_bootstrap::{InitialErrhandler, Membership, Settings};
-use muster_engine::{Config, Engine, Process};
+use muster_engine::{Background, Config, Engine, Process};
 use muster_transport::shm::{self, Segment, SharedMemory};
+use parking_lot::Mutex;
 
 use crate::abi::*;
 use crate::code;
@@ -32,6 +33,7 @@ pub struct Runtime {
     pub membership: Membership,
     pub thread_level: c_int,
     pub main_thread: ThreadId,
+    background: Mutex<Option<Background>>,
 }
 
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Fresh as u8);
@@ -115,15 +117,29 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
         // SAFETY: that is what the program has promised by its thread level.
         unsafe { engine.assume_serialized() };
     }
+    let engine = Arc::new(engine);
+    // Ranks that share a CPU also share its wake-ups.
+    let delay =
+        settings.background_delay * membership.local_size.div_ceil(membership.usable_cpus) as u32;
+    let background = (world_size > 1 && !delay.is_zero())
+        .then(|| Background::start(&engine, delay))
+        .transpose()
+        .map_err(|cause| {
+            format!("cannot start a thread: {cause} (MUSTER_BACKGROUND_DELAY=0 needs none)")
+        })?
+        .into();
     Ok(Runtime {
-        engine: Arc::new(engine),
+        engine,
         membership,
         thread_level,
         main_thread: thread::current().id(),
+        background,
     })
 }
 
 pub fn finish() {
+    drop(get().background.lock().take());
+    engine().finalize();
     get().membership.finalize();
     PHASE.store(Phase::Finalized as u8, Ordering::Release);
 }

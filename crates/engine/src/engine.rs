@@ -1,6 +1,7 @@
 //! The engine, its progress loop, and the ways to wait for a request.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use muster_transport::{Process, Transport};
@@ -8,7 +9,7 @@ use muster_transport::{Process, Transport};
 use crate::buffer::Region;
 use crate::coll::Algorithm;
 use crate::idle::{Idle, Patience};
-use crate::lock::Lock;
+use crate::lock::{self, Lock, Sharing};
 use crate::p2p::Key;
 use crate::request::Phase;
 use crate::state::State;
@@ -39,7 +40,8 @@ pub struct Config {
 /// One process's share of MPI.
 pub struct Engine {
     state: Lock<State>,
-    patience: Patience,
+    pub(crate) patience: Patience,
+    pub(crate) has_background: AtomicBool,
     pub(crate) config: Config,
     world: Arc<Comm>,
     own: Arc<Comm>,
@@ -59,16 +61,23 @@ impl Engine {
         let patience = Patience::new(transport.doorbell(), &config);
         let mut state = State::new(transport, config);
         let (world, own) = state.predefined_comms();
-        Self { state: Lock::new(state), patience, config, world, own }
+        Self { state: Lock::new(state), patience, has_background: false.into(), config, world, own }
     }
 
-    /// Stops locking.
+    /// Stops locking, if a [`Background`](crate::Background) thread can still get in then.
     ///
     /// # Safety
-    /// No two threads ever call this engine at once.
+    /// No two threads of the program ever call this engine at once.
     pub unsafe fn assume_serialized(&mut self) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.state.assume_serialized() }
+        if lock::can_share() {
+            // SAFETY: the caller promises it, and the one background thread shares the lock first.
+            unsafe { self.state.assume_serialized() }
+        }
+    }
+
+    /// Lets the background thread call this engine for as long as it keeps the result.
+    pub(crate) fn share(&self) -> Option<Sharing<'_, State>> {
+        self.state.share()
     }
 
     /// `MPI_COMM_WORLD`.
@@ -107,6 +116,7 @@ impl Engine {
     /// still go straight to a receive that is about to be posted.
     #[inline(always)]
     fn round(&self, mut ready: impl FnMut(&mut State) -> bool) -> Round {
+        self.patience.attend();
         let (round, has_tasks) = self.with(|state| {
             let mut steps = 0;
             let round = loop {
@@ -123,7 +133,7 @@ impl Engine {
         if !has_tasks {
             return round;
         }
-        self.run_tasks();
+        self.run_tasks(|_| true);
         if round == Round::Idle { Round::Moved } else { round }
     }
 
@@ -156,6 +166,7 @@ impl Engine {
     /// Tries [`State::receive_next`] for as long as this thread would spin anyway.
     #[inline(always)]
     pub(crate) fn receive_next(&self, pattern: Key, buffer: &Buffer) -> Option<Status> {
+        self.patience.attend();
         let polls = self.patience.polls_in_one_go(self.state.is_shared());
         self.with(
             #[inline(always)]
@@ -166,6 +177,11 @@ impl Engine {
     /// Does what can be done now. False if there was nothing.
     pub fn progress(&self) -> bool {
         self.round(|_| false) != Round::Idle
+    }
+
+    /// As [`Self::progress`], but leaves alone the tasks that call the program's code.
+    pub(crate) fn progress_in_background(&self) -> bool {
+        self.with(State::catch_up) | self.run_tasks(|task| !task.calls_program)
     }
 
     /// Blocks until `ready` gives a value. It is asked again after any request has ended.
@@ -203,7 +219,7 @@ impl Engine {
     }
 
     /// As [`Self::wait`] for a request that succeeds, with a result that stays in registers. Any
-    /// other request is left for that function to report.
+    /// other request is left for that function to report, as is a pending one after any death.
     #[inline(always)]
     pub fn wait_for_success(&self, id: RequestId) -> Option<Status> {
         if id == RequestId::SENT {
@@ -231,12 +247,12 @@ impl Engine {
         }
     }
 
-    /// False if a death has interrupted the request instead.
+    /// False if a process has died instead.
     #[inline(never)]
     fn await_end(&self, id: RequestId) -> bool {
         self.wait_state(|state| match state.requests.find(id) {
             Ok(index) if state.requests[index].phase != Phase::Done => {
-                state.interruption(index).map(|_| false)
+                (!state.peers.dead.is_empty()).then_some(false)
             }
             _ => Some(true),
         })
@@ -264,6 +280,23 @@ impl Engine {
                 state.catch_up();
             }
             Ok(state.outcome(index).or_else(|| state.pending_failure(index)))
+        })
+    }
+
+    /// Whether the request has matched or is being withdrawn, and so ends with no help from any
+    /// other rank's program.
+    pub fn is_ending(&self, id: RequestId) -> bool {
+        self.with(|state| {
+            let phase = state.requests.find(id).map(|index| state.requests[index].phase);
+            matches!(phase, Ok(Phase::Moving | Phase::Recalled | Phase::Done))
+        })
+    }
+
+    /// Zero until a process has died. From then on it grows whenever a request may have failed.
+    pub fn mishaps(&self) -> u64 {
+        self.with(|state| match state.peers.dead.len() as u64 {
+            0 => 0,
+            deaths => deaths + state.requests.failures,
         })
     }
 

@@ -39,14 +39,32 @@ pub(crate) struct Patience {
     shun_until: AtomicU64,
     epoch: Instant,
     empty_tests: AtomicU32,
+    /// The program has made progress since the background thread last looked.
+    attended: AtomicBool,
+    /// The program's threads that sleep in a wait, and so will make progress when it is due.
+    sleepers: AtomicU32,
 }
 
 impl Patience {
     pub fn new(bell: Arc<dyn Doorbell>, config: &Config) -> Self {
         let Config { crowded, spin_time, .. } = *config;
         let awake = if crowded { spin_time.min(CROWDED_AWAKE) } else { spin_time };
-        let (contended, shun_until, empty_tests) = Default::default();
-        Self { bell, awake, crowded, contended, shun_until, epoch: Instant::now(), empty_tests }
+        let (contended, shun_until, empty_tests, attended, sleepers) = Default::default();
+        let epoch = Instant::now();
+        Self { bell, awake, crowded, contended, shun_until, epoch, empty_tests, attended, sleepers }
+    }
+
+    #[inline(always)]
+    pub fn attend(&self) {
+        self.attended.store(true, Relaxed);
+    }
+
+    pub fn forget_attendance(&self) {
+        self.attended.store(false, Relaxed);
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.attended.load(Relaxed) || self.sleepers.load(Relaxed) > 0
     }
 
     fn may_spin(&self) -> bool {
@@ -104,23 +122,39 @@ impl Idle {
         }
     }
 
+    pub fn armed(patience: &Patience) -> Self {
+        Self::Armed { ticket: patience.bell.arm(), spins: 0, nap: FIRST_NAP }
+    }
+
+    /// As [`Self::pause`], for a thread that has armed the bell.
+    pub fn doze(&mut self, patience: &Patience) {
+        let Self::Armed { ticket, spins, nap } = self else { return };
+        if *spins < ARMED_SPINS {
+            *spins += 1;
+            std::hint::spin_loop();
+        } else if patience.bell.sleep(*ticket, *nap) {
+            // A ring that brings this thread no work sends it straight back to sleep.
+            *self = Self::armed(patience);
+        } else {
+            *nap = (*nap * 8).min(LONGEST_NAP);
+        }
+    }
+
     #[cold]
     fn give_way(&mut self, patience: &Patience) {
-        let arm = || Self::Armed { ticket: patience.bell.arm(), spins: 0, nap: FIRST_NAP };
         match self {
-            Self::Armed { spins: spins @ ..ARMED_SPINS, .. } => {
-                *spins += 1;
-                std::hint::spin_loop();
+            Self::Armed { .. } => {
+                patience.sleepers.fetch_add(1, Relaxed);
+                self.doze(patience);
+                patience.attend();
+                patience.sleepers.fetch_sub(1, Relaxed);
             }
-            // A ring that brings this thread no work sends it straight back to sleep.
-            Self::Armed { ticket, nap, .. } if patience.bell.sleep(*ticket, *nap) => *self = arm(),
-            Self::Armed { nap, .. } => *nap = (*nap * 8).min(LONGEST_NAP),
             Self::Spinning(_) | Self::Yielding { .. } => {
                 let now = patience.epoch.elapsed();
                 let since = if let Self::Yielding { since } = *self { since } else { now };
                 let shunned = (now.as_nanos() as u64) < patience.shun_until.load(Relaxed);
                 if shunned || now - since >= patience.awake {
-                    *self = arm();
+                    *self = Self::armed(patience);
                 } else {
                     patience.yield_at(now);
                     *self = Self::Yielding { since };

@@ -1,8 +1,10 @@
 //! What MPI's operations mean: requests, matching, communicators and collectives.
 //!
 //! An [`Engine`] is a value. It touches users' buffers and one transport, and has no globals. Only
-//! `idle` reads a clock or sleeps, so the simulator can step any number of engines in one thread.
+//! `idle` and `background` read a clock or sleep, so the simulator can step any number of engines
+//! in one thread.
 
+mod background;
 mod buffer;
 pub mod coll;
 mod comm;
@@ -17,6 +19,7 @@ mod request;
 mod state;
 mod task;
 
+pub use background::Background;
 pub use buffer::{Blocks, Buffer};
 pub use comm::{Comm, Split};
 pub use engine::{Config, Engine};

@@ -111,6 +111,8 @@ pub(crate) struct Request {
     pub attentive: bool,
     /// Nobody will take the outcome.
     pub released: bool,
+    /// A wildcard receive that a death leaves posted, though a task waits for it.
+    pub stays: bool,
     /// The task to poll when this ends.
     pub waiter: Option<u32>,
     pub status: Status,
@@ -128,6 +130,8 @@ pub(crate) struct Requests {
     pub ready: VecDeque<u32>,
     /// Grows whenever something happens that a caller may be waiting for.
     pub events: u64,
+    /// Counts the calls of [`Self::fail`].
+    pub failures: u64,
 }
 
 impl Requests {
@@ -138,7 +142,7 @@ impl Requests {
         let request = &mut self[index];
         (request.phase, request.comm, request.key) = (phase, comm, key);
         (request.remaining, request.region) = (region.len(), region);
-        (request.released, request.status) = (false, Status::EMPTY);
+        (request.released, request.stays, request.status) = (false, false, Status::EMPTY);
         index
     }
 
@@ -155,6 +159,7 @@ impl Requests {
             synchronous: false,
             attentive: false,
             released: false,
+            stays: false,
             waiter: None,
             status: Status::EMPTY,
             error: None,
@@ -168,6 +173,12 @@ impl Requests {
     pub fn check_room(&self) -> Result<()> {
         let next = self.free.last().map_or(self.entries.len(), |&index| index as usize);
         if next < MAX_REQUESTS { Ok(()) } else { Err(Error::TooManyRequests) }
+    }
+
+    /// Fails unless the table can grow by `count` and still give each request an id.
+    pub fn check_room_for(&self, count: usize) -> Result<()> {
+        let fits = self.entries.len() + count.saturating_sub(self.free.len()) <= MAX_REQUESTS;
+        if fits { Ok(()) } else { Err(Error::TooManyRequests) }
     }
 
     #[inline]
@@ -215,6 +226,7 @@ impl Requests {
 
     #[cold]
     pub fn fail(&mut self, index: u32, error: Error) {
+        self.failures += 1;
         self[index].error = Some(Box::new(error));
         self.complete(index);
     }

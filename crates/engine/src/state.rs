@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::comm::Comms;
-use crate::fault::{Agreements, Revocation};
+use crate::fault::{Agreements, Releases, Revocation};
 use crate::p2p::{Arrival, Peers, Posted, Unexpected};
 use crate::request::{Phase, Requests};
 use crate::{Config, Error, Failure, Outcome, RequestId, Result, Status};
@@ -27,6 +27,7 @@ pub(crate) struct State {
     /// By context. They are kept, to be passed on after later deaths.
     pub revocations: FxHashMap<u64, Revocation>,
     pub agreements: Agreements,
+    pub releases: Releases,
 }
 
 impl State {
@@ -42,6 +43,7 @@ impl State {
             troubled: false,
             revocations: FxHashMap::default(),
             agreements: Agreements::default(),
+            releases: Releases::default(),
             transport,
             config,
         }

@@ -22,6 +22,11 @@ pub(crate) struct Task {
     future: Option<BoxedFuture>,
     /// What it waits for ended during that poll.
     woken: bool,
+    /// It may call a function of the program's, which must run on a thread of the program's.
+    pub calls_program: bool,
+    /// A receive of its own that [stays](crate::request::Request::stays) posted after a death.
+    /// The task is then reported as interrupted. Its index and its generation.
+    pub receive: Option<(u32, u32)>,
 }
 
 const VTABLE: RawWakerVTable =
@@ -48,15 +53,16 @@ impl State {
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
-    fn next_ready_task(&mut self) -> Option<(u32, BoxedFuture)> {
-        while let Some(index) = self.requests.ready.pop_front() {
+    fn next_ready_task(&mut self, suits: fn(&Task) -> bool) -> Option<(u32, BoxedFuture)> {
+        loop {
+            let next = self.requests.ready.iter().position(|&it| suits(&self.requests[it].task))?;
+            let index = self.requests.ready.remove(next)?;
             let task = &mut self.requests[index].task;
             match task.future.take() {
                 Some(future) => return Some((index, future)),
                 None => task.woken = true,
             }
         }
-        None
     }
 }
 
@@ -77,10 +83,23 @@ impl Engine {
         comm: &Comm,
         future: impl Future<Output = Result<Status>> + Send + 'static,
     ) -> Result<RequestId> {
+        self.spawn_with(comm, |_| {}, future)
+    }
+
+    /// As [`Self::spawn`], for a task with something to `declare`.
+    pub(crate) fn spawn_with(
+        &self,
+        comm: &Comm,
+        declare: impl FnOnce(&mut Task),
+        future: impl Future<Output = Result<Status>> + Send + 'static,
+    ) -> Result<RequestId> {
         let mut index = 0;
         let id = self.start(|state| {
             index =
                 state.requests.insert(Phase::Task, comm.slot, Key::default(), Region::default());
+            let task = &mut state.requests[index].task;
+            (task.calls_program, task.receive) = (false, None);
+            declare(task);
             Some(index)
         })?;
         self.poll_task(index, Box::pin(future));
@@ -102,10 +121,10 @@ impl Engine {
         poll_fn(move |context| self.with(|state| state.poll_request(index, context)))
     }
 
-    pub(crate) fn run_tasks(&self) {
-        while let Some((index, future)) = self.with(State::next_ready_task) {
-            self.poll_task(index, future);
-        }
+    /// Polls the ready tasks that `suits` picks. False if there was none.
+    pub(crate) fn run_tasks(&self, suits: fn(&Task) -> bool) -> bool {
+        let ready = std::iter::from_fn(|| self.with(|state| state.next_ready_task(suits)));
+        ready.map(|(index, future)| self.poll_task(index, future)).count() > 0
     }
 
     fn poll_task(&self, index: u32, mut future: BoxedFuture) {

@@ -36,8 +36,8 @@ pub struct Ending {
     pub duration: u64,
     /// By process.
     pub dead: Vec<bool>,
-    /// Each process's [`Engine::agreements_kept`](muster_engine::Engine::agreements_kept).
-    pub agreements_kept: Vec<usize>,
+    /// Each process's [`Engine::records_kept`](muster_engine::Engine::records_kept).
+    pub records_kept: Vec<usize>,
 }
 
 /// The circumstances of a run. They are drawn from the seed, and a check may then change them.
@@ -107,9 +107,9 @@ impl Job {
         memory.iter().for_each(|words| words.check_retirement());
         let began = lock(&world.start_line).crossed_at.unwrap_or(0);
         let duration = lock(&world.network).schedule.now - began;
-        let agreements_kept = world.engines.iter().map(|engine| engine.agreements_kept()).collect();
+        let records_kept = world.engines.iter().map(|engine| engine.records_kept()).collect();
         // The tasks of the dead would keep the world alive.
         lock(&world.tasks).drain(..).for_each(|task| *lock(&task) = None);
-        Ending { duration, dead, agreements_kept }
+        Ending { duration, dead, records_kept }
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use muster_transport::{Denied, Doorbell, Event, Header, MIN_FRAGMENT, Process, Transport};
+use muster_transport::{
+    Denied, Doorbell, Event, Header, Landing, MIN_FRAGMENT, Process, Transport,
+};
 use rustc_hash::FxHashMap;
 
 use crate::schedule::{Happening, Schedule};
@@ -21,6 +23,12 @@ pub struct Conditions {
     pub direct_copies: usize,
     /// The answer to [`Transport::favours_frames`].
     pub favours_frames: bool,
+    /// Whether [`Transport::lend`] is ever granted.
+    pub lends: bool,
+    /// Processes fill the hosts in runs of this many.
+    pub run: u32,
+    /// After this many hosts they start again at the first.
+    pub hosts: u32,
 }
 
 impl Conditions {
@@ -31,6 +39,9 @@ impl Conditions {
             latency: [0, 10, 100][rng.usize(..3)],
             direct_copies: [0, rng.usize(1..6), usize::MAX][rng.usize(..3)],
             favours_frames: rng.u8(..3) == 0,
+            lends: rng.bool(),
+            run: 1,
+            hosts: 1,
         }
     }
 }
@@ -38,11 +49,24 @@ impl Conditions {
 enum Delivery {
     Frame(Process, Header, Vec<u8>),
     Death(Process),
+    Landed(u32),
+    Placed(u32),
+}
+
+enum Cargo {
+    Frame(Header, Vec<u8>),
+    /// `len` bytes at the address `from`, which are read only as they land.
+    Bulk {
+        from: usize,
+        len: usize,
+        token: u32,
+        landing: Landing,
+    },
 }
 
 #[derive(Default)]
 struct Link {
-    in_flight: VecDeque<(Header, Vec<u8>)>,
+    in_flight: VecDeque<Cargo>,
     unread: usize,
     last_arrival: u64,
     /// The sender waits for room.
@@ -84,14 +108,38 @@ impl Network {
         link
     }
 
+    fn launch(&mut self, from: Process, to: Process, cargo: Cargo) {
+        if self.dead[from.index()] {
+            return;
+        }
+        let link = self.dispatch(from, to, Happening::Arrival { from, to });
+        link.unread += usize::from(matches!(cargo, Cargo::Frame(..)));
+        link.in_flight.push_back(cargo);
+        self.kill_after(from, self.frames_left[from.index()] - 1);
+    }
+
     pub fn land(&mut self, from: Process, to: Process) {
         let link = self.links.entry((from, to)).or_default();
-        let (header, payload) = link.in_flight.pop_front().expect("an arrival has its frame");
+        let cargo = link.in_flight.pop_front().expect("an arrival has its frame");
         link.cut |= self.dead[from.index()] && self.schedule.rng.u8(..4) == 0;
-        if !link.cut {
-            self.inboxes[to.index()].push_back(Delivery::Frame(from, header, payload));
-            self.schedule.wake(to);
+        match cargo {
+            _ if link.cut => {}
+            Cargo::Frame(header, payload) => {
+                self.deliver(to, Delivery::Frame(from, header, payload))
+            }
+            Cargo::Bulk { .. } if self.dead[from.index()] || self.dead[to.index()] => {}
+            Cargo::Bulk { from: source, len, token, landing } => {
+                // SAFETY: both ends live and have vouched for their memory, in this address space.
+                unsafe { std::ptr::copy(source as *const u8, landing.address as *mut u8, len) };
+                self.deliver(to, Delivery::Landed(landing.token));
+                self.deliver(from, Delivery::Placed(token));
+            }
         }
+    }
+
+    fn deliver(&mut self, to: Process, delivery: Delivery) {
+        self.inboxes[to.index()].push_back(delivery);
+        self.schedule.wake(to);
     }
 
     pub fn kill(&mut self, dead: Process) {
@@ -115,8 +163,7 @@ impl Network {
     }
 
     pub fn report_death(&mut self, dead: Process, to: Process) {
-        self.inboxes[to.index()].push_back(Delivery::Death(dead));
-        self.schedule.wake(to);
+        self.deliver(to, Delivery::Death(dead));
     }
 }
 
@@ -180,15 +227,7 @@ impl Transport for Endpoint {
     fn commit(&mut self, to: Process, header: &Header) {
         let (reserved_for, payload) = self.reserved.take().expect("no frame is reserved");
         assert_eq!(reserved_for, to);
-        let mut network = lock(&self.network);
-        if network.dead[self.me.index()] {
-            return;
-        }
-        let link = network.dispatch(self.me, to, Happening::Arrival { from: self.me, to });
-        link.in_flight.push_back((*header, payload));
-        link.unread += 1;
-        let left = network.frames_left[self.me.index()] - 1;
-        network.kill_after(self.me, left);
+        lock(&self.network).launch(self.me, to, Cargo::Frame(*header, payload));
     }
 
     fn receive(&mut self) -> Option<Event<'_>> {
@@ -200,6 +239,8 @@ impl Transport for Endpoint {
         network.taken[self.me.index()] += 1;
         Some(match delivery {
             Delivery::Death(process) => Event::Died(process),
+            Delivery::Landed(token) => Event::Landed(token),
+            Delivery::Placed(token) => Event::Placed(token),
             Delivery::Frame(from, header, payload) => {
                 let link = network.links.entry((from, self.me)).or_default();
                 link.unread -= 1;
@@ -240,6 +281,37 @@ impl Transport for Endpoint {
     ) -> Result<(), Denied> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.copy(peer, local, remote as *mut u8, len) }
+    }
+
+    unsafe fn lend(
+        &mut self,
+        _: Process,
+        token: u32,
+        local: *mut u8,
+        len: usize,
+    ) -> Option<Landing> {
+        self.conditions.lends.then_some(Landing {
+            token,
+            address: local as u64,
+            key: !(len as u64),
+        })
+    }
+
+    unsafe fn place(
+        &mut self,
+        to: Process,
+        token: u32,
+        landing: Landing,
+        local: *const u8,
+        len: usize,
+    ) {
+        assert_eq!(landing.key, !(len as u64), "the key or the length has changed");
+        let cargo = Cargo::Bulk { from: local as usize, len, token, landing };
+        lock(&self.network).launch(self.me, to, cargo);
+    }
+
+    fn host(&self, process: Process) -> u32 {
+        process.0 / self.conditions.run % self.conditions.hosts
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {

@@ -88,7 +88,7 @@ impl Rank {
         let mut notes = lock(&self.world.notes[self.process.index()]);
         notes.exposed.push(Arc::downgrade(comm));
         if notes.revoked {
-            self.engine.revoke_locally(comm);
+            self.engine.revoke(comm);
         }
     }
 }

@@ -93,9 +93,9 @@ impl World {
             Happening::Revoke(_) => {
                 let mut notes = lock(notes);
                 notes.revoked = true;
-                engine.revoke_locally(engine.world());
+                engine.revoke(engine.world());
                 for comm in notes.exposed.iter().filter_map(Weak::upgrade) {
-                    engine.revoke_locally(&comm);
+                    engine.revoke(&comm);
                 }
                 notes.watches.drain(..).for_each(|(id, _)| complete(id));
             }

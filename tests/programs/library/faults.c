@@ -1,74 +1,5 @@
-/* Fault tolerance, with real deaths. The argument "inter" splits the world after a third. */
-#include "cases.h"
-#include <mpi-ext.h>
-#include <signal.h>
-#include <sys/time.h>
-
-enum { FAILED = MPIX_ERR_PROC_FAILED, PENDING = MPIX_ERR_PROC_FAILED_PENDING };
-
-static int inter;
-
-static MPI_Comm start(void)
-{
-    MPI_Comm comm;
-    return_errors();
-    inter = argument && !strcmp(argument, "inter");
-    if (inter) comm = make_intercomm(size / 3);
-    else CHECK_OK(MPI_Comm_dup(WORLD, &comm));
-    /* Nobody leaves an agreement before all have entered it, so all have the communicator. */
-    MPIX_Comm_agree(WORLD, &(int){0});
-    return comm;
-}
-
-/* A bit for each member's world rank. Frees the group. */
-static int bits(MPI_Group group)
-{
-    MPI_Group world;
-    int count, found = 0;
-    MPI_Comm_group(WORLD, &world);
-    MPI_Group_size(group, &count);
-    for (int i = 0, member; i < count; i++) {
-        MPI_Group_translate_ranks(group, 1, &i, world, &member);
-        found |= 1 << member;
-    }
-    MPI_Group_free(&world);
-    if (count) MPI_Group_free(&group);
-    return found;
-}
-
-static int members(MPI_Comm comm)
-{
-    MPI_Group local, remote = MPI_GROUP_EMPTY;
-    MPI_Comm_group(comm, &local);
-    if (inter) MPI_Comm_remote_group(comm, &remote);
-    return bits(local) | bits(remote);
-}
-
-/* Rank 0 dies or revokes while each other rank is blocked in another way. */
-CASE(blocked_calls_return)
-{
-    int revokes = !strcmp(argument, "revoke"), expected = revokes ? MPIX_ERR_REVOKED : FAILED, flag;
-    MPI_Comm comm = start();
-    MPI_Message message;
-    char *buffer = allocate(4 * MIB);
-    switch (rank) {
-    case 0:
-        usleep(50000);
-        if (!revokes) raise(SIGKILL);
-        CHECK_OK(MPIX_Comm_revoke(comm));
-        break;
-    case 1: CHECK_CLASS(MPI_Recv(buffer, 1, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE), expected); break;
-    case 2: CHECK_CLASS(MPI_Ssend(buffer, 1, MPI_BYTE, 0, 0, comm), expected); break;
-    case 3: CHECK_CLASS(MPI_Send(buffer, 4 * MIB, MPI_BYTE, 0, 0, comm), expected); break;
-    case 4: CHECK_CLASS(MPI_Probe(MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE), expected); break;
-    case 5: CHECK_CLASS(MPI_Mprobe(0, 0, comm, &message, MPI_STATUS_IGNORE), expected); break;
-    }
-    CHECK_CLASS(MPI_Barrier(comm), expected);
-    CHECK_CLASS(MPI_Iprobe(0, 0, comm, &flag, MPI_STATUS_IGNORE), expected);
-    CHECK_OK(MPIX_Comm_is_revoked(comm, &flag));
-    CHECK_EQ(flag, revokes);
-    if (revokes) CHECK_OK(MPI_Barrier(WORLD));
-}
+/* The rules of fault tolerance, with real deaths. */
+#include "faults.h"
 
 CASE(wildcard_stays_posted)
 {
@@ -113,58 +44,6 @@ CASE(wildcard_stays_posted)
     }
 }
 
-static void die(int unused)
-{
-    (void)unused;
-    raise(SIGKILL);
-}
-
-/* SEED picks two victims and their microseconds. Each survivor prints a digest of every flag,
- * class and group that it agreed on. */
-CASE(random_kills)
-{
-    MPI_Comm comm = start(), next;
-    srand(atoi(getenv("SEED")));
-    int low = (1 << size / 3) - 1, first = rand() % size, second = rand() % size;
-    int delays[] = {1 + rand() % 4000, 1 + rand() % 4000}, victims = 1 << first | 1 << second;
-    signal(SIGALRM, die);
-    if (victims >> rank & 1)
-        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = delays[rank == first]}, NULL);
-    static int out[16 * KIB], in[16 * KIB];
-    unsigned long digest = 0;
-    for (int round = 0; members(comm) & victims; round++) {
-        int before = members(comm), class, flag = ~(1 << rank), code;
-        if (MPI_Allreduce(out, in, round % 3 ? 1 : LENGTH(in), MPI_INT, MPI_SUM, comm))
-            CHECK_OK(MPIX_Comm_revoke(comm));
-        if (round % 2) {
-            MPI_Request requests[2];
-            CHECK_OK(MPIX_Comm_iagree(comm, &flag, &requests[0]));
-            CHECK_OK(MPIX_Comm_ishrink(comm, &next, &requests[1]));
-            CHECK_OK(MPI_Wait(&requests[1], MPI_STATUS_IGNORE));
-            code = MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
-        } else {
-            code = MPIX_Comm_agree(comm, &flag);
-            CHECK_OK(MPIX_Comm_shrink(comm, &next));
-        }
-        MPI_Error_class(code, &class);
-        CHECK(class == MPI_SUCCESS || class == FAILED);
-        int heard = before & (!inter ? ~0 : low >> rank & 1 ? ~low : low);
-        CHECK_EQ(~flag & ~heard, 0);
-        CHECK_EQ(flag & heard & (class ? ~victims : ~0), 0);
-        CHECK_OK(MPI_Comm_free(&comm));
-        int after = next == MPI_COMM_NULL ? 0 : members(next);
-        digest = ((digest * 31 + class) * 31 + after) * 31 + (inter ? 0 : flag);
-        if (!after) {
-            CHECK(inter && !(heard & ~victims));
-            break;
-        }
-        CHECK_EQ(after & ~victims, before & ~victims);
-        comm = next;
-    }
-    while (victims >> rank & 1) pause();
-    printf("%d %lx\n", __builtin_popcount(victims), digest);
-}
-
 CASE(only_finalizes) {}
 
 /* Rank 2 dies. A wildcard that is only ever tested, and never acknowledged, still gets its message. */
@@ -205,4 +84,156 @@ CASE(calls_that_send_nothing_report_a_revocation)
     CHECK_CLASS(MPI_Alltoallv(NULL, zeros, zeros, MPI_INT, NULL, zeros, zeros, MPI_INT, both),
                 MPIX_ERR_REVOKED);
     CHECK_OK(MPI_Barrier(WORLD));
+}
+
+CASE(a_wildcard_send_receive_stays_posted)
+{
+    MPI_Comm comm = start();
+    MPI_Request request;
+    int value = 0;
+    if (rank == 1) raise(SIGKILL);
+    CHECK_OK(MPI_Isendrecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, &value, 1, MPI_INT, MPI_ANY_SOURCE, 0,
+                           comm, &request));
+    CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), PENDING);
+    CHECK_OK(MPIX_Comm_failure_ack(comm));
+    CHECK_OK(MPI_Send(&(int){7}, 1, MPI_INT, 0, 0, comm));
+    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_EQ(value, 7);
+}
+
+/* The first request is for a message that only this rank can send. */
+CASE(calls_for_all_requests_stop_at_a_death)
+{
+    MPI_Comm comm = start();
+    if (rank == 1) raise(SIGKILL);
+    for (int tests = 0; tests < 2; tests++) {
+        MPI_Request requests[3];
+        MPI_Status statuses[3];
+        int value = 0, flag = 0, code = MPI_SUCCESS;
+        MPI_Irecv(&value, 1, MPI_INT, 0, 0, comm, &requests[0]);
+        MPI_Irecv(NULL, 0, MPI_INT, 1, 0, comm, &requests[1]);
+        MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, comm, &requests[2]);
+        while (tests && code == MPI_SUCCESS) code = MPI_Testall(3, requests, &flag, statuses);
+        CHECK_CLASS(tests ? code : MPI_Waitall(3, requests, statuses), MPI_ERR_IN_STATUS);
+        CHECK_CLASS(statuses[0].MPI_ERROR, MPI_ERR_PENDING);
+        CHECK_CLASS(statuses[1].MPI_ERROR, FAILED);
+        CHECK_OK(statuses[2].MPI_ERROR);
+        CHECK(!flag && requests[1] == MPI_REQUEST_NULL && requests[2] == MPI_REQUEST_NULL);
+        CHECK_OK(MPI_Send(&(int){7}, 1, MPI_INT, 0, 0, comm));
+        CHECK_OK(MPI_Waitall(3, requests, statuses));
+        CHECK_EQ(value, 7);
+    }
+}
+
+static int count_failed(MPI_Comm comm)
+{
+    MPI_Group group;
+    CHECK_OK(MPIX_Comm_get_failed(comm, &group));
+    return __builtin_popcount(bits(group));
+}
+
+CASE(what_was_delivered_goes_before_the_death)
+{
+    MPI_Comm comm = start();
+    for (int value = 0; rank == 1 && value < 20; value++) MPI_Send(&value, 1, MPI_INT, 0, 0, comm);
+    if (rank == 1) raise(SIGKILL);
+    while (!count_failed(comm)) continue;
+    for (int expected = 0, value; expected < 20; expected++) {
+        CHECK_OK(MPI_Recv(&value, 1, MPI_INT, 1, 0, comm, MPI_STATUS_IGNORE));
+        CHECK_EQ(value, expected);
+    }
+    CHECK_CLASS(MPI_Recv(NULL, 0, MPI_INT, 1, 0, comm, MPI_STATUS_IGNORE), FAILED);
+}
+
+/* On 6 ranks. Rank 0 has the others killed one at a time, in both groups, the remote one wholly. */
+CASE(deaths_are_listed_in_their_order)
+{
+    static const int order[] = {4, 1, 5, 2, 3};
+    share_pids();
+    MPI_Comm comm = start(), rest;
+    while (rank != 0) pause();
+    for (int deaths = 1, acked; deaths <= LENGTH(order); deaths++) {
+        MPI_Group group;
+        kill(pids[order[deaths - 1]], SIGKILL);
+        while (count_failed(comm) < deaths) continue;
+        CHECK_OK(MPIX_Comm_get_failed(comm, &group));
+        for (int i = 0; i < deaths; i++) CHECK_EQ(in_world(group, i), order[i]);
+        CHECK_OK(MPIX_Comm_ack_failed(comm, deaths % 2 ? 2 : 1, &acked));
+        CHECK_EQ(acked, deaths < 3 ? 1 : 2);
+    }
+    int flag = 5;
+    CHECK_CLASS(MPIX_Comm_agree(comm, &flag), FAILED);
+    CHECK_EQ(flag, inter ? -1 : 5);
+    CHECK_OK(MPIX_Comm_shrink(comm, &rest));
+    CHECK(inter ? rest == MPI_COMM_NULL : members(rest) == 1);
+}
+
+/* On 4 ranks. The last hears of a revocation only through ranks 1 and 2, and rank 1 is its parent
+ * in an agreement. */
+CASE(ranks_that_compute_still_help)
+{
+    share_pids();
+    MPI_Comm comm = start();
+    MPI_Request request;
+    int flag = ~(1 << rank);
+    if (rank == 0) {
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE));
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE));
+        CHECK_OK(MPIX_Comm_revoke(comm));
+    }
+    if (rank == 3) CHECK_CLASS(MPI_Probe(0, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    CHECK_OK(MPIX_Comm_iagree(comm, &flag, &request));
+    if (rank == 1 || rank == 2) {
+        CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD));
+        stay_outside();
+    }
+    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_EQ(flag, ~15);
+    if (rank == 3) call_back(1), call_back(2);
+}
+
+/* On 3 ranks, for twice MUSTER_FAILURE_TIME. */
+CASE(a_stopped_or_busy_rank_is_alive)
+{
+    static char buffer[8 * MIB];
+    share_pids();
+    MPI_Comm comm = start();
+    MPI_Request request = MPI_REQUEST_NULL;
+    int flag = 1;
+    if (rank == 1) stay_outside();
+    if (rank == 2) CHECK_OK(MPI_Recv(buffer, sizeof buffer, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE));
+    if (rank == 0) {
+        kill(pids[2], SIGSTOP);
+        CHECK_OK(MPI_Isend(buffer, sizeof buffer, MPI_BYTE, 2, 0, comm, &request));
+        for (double end = MPI_Wtime() + 2; MPI_Wtime() < end; usleep(1000)) CHECK_EQ(count_failed(comm), 0);
+        kill(pids[2], SIGCONT);
+        call_back(1);
+    }
+    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_OK(MPIX_Comm_agree(comm, &flag));
+}
+
+CASE(a_rank_outlives_its_wrapper)
+{
+    MPI_Comm comm = start();
+    int wrapper = getppid(), flag = 1;
+    if (rank == 1) kill(wrapper, SIGKILL);
+    while (rank == 1 && getppid() == wrapper) usleep(1000);
+    usleep(100000);
+    CHECK_OK(MPIX_Comm_agree(comm, &flag));
+}
+
+CASE(recovery_leaves_nothing_behind)
+{
+    MPI_Comm comm = start(), next;
+    long before = 0;
+    for (int round = 0; round < 60000; round++) {
+        if (round == 10000) before = peak_memory();
+        if (rank == round % size) CHECK_OK(MPIX_Comm_revoke(comm));
+        CHECK_CLASS(MPI_Probe(MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+        CHECK_OK(MPIX_Comm_shrink(comm, &next));
+        CHECK_OK(MPI_Comm_free(&comm));
+        comm = next;
+    }
+    CHECK_MSG(peak_memory() - before < MIB, "memory grew by %ld bytes", peak_memory() - before);
 }

@@ -1,6 +1,7 @@
 //! The C library, through the cases of the programs in `tests/programs/library`.
 
 mod api;
+mod background;
 mod errors;
 mod example;
 mod faults;

@@ -1,5 +1,7 @@
 //! Waiting for requests, testing them, and the rest of their lives.
 
+use std::cell::Cell;
+
 use muster_engine::Outcome;
 
 use super::prelude::*;
@@ -19,14 +21,20 @@ pub fn wait(slot: Out<MPI_Request>, status: StatusArg) -> Result {
 /// The outer error is about the handle, and the inner one is the operation's own.
 #[inline(always)]
 fn wait_for(slot: Out<MPI_Request>, status: StatusOut) -> Result<Result> {
+    if wait_for_success(slot, status) { Ok(Ok(())) } else { wait_for_other(slot, status) }
+}
+
+/// The common case. Any other request is left as it is.
+#[inline(always)]
+fn wait_for_success(slot: Out<MPI_Request>, status: StatusOut) -> bool {
     if let Some(id) = request::as_plain(slot.get().get())
         && let Some(found) = engine().wait_for_success(id)
     {
         slot.set(MPI_REQUEST_NULL);
         status.set(found);
-        return Ok(Ok(()));
+        return true;
     }
-    wait_for_other(slot, status)
+    false
 }
 
 #[inline(never)]
@@ -85,6 +93,15 @@ struct Batch {
     blocks: bool,
 }
 
+/// Whether a death has failed a request of a batch. The call then stops waiting for the rest, whose
+/// peers may be waiting in turn for this rank to revoke.
+#[derive(Default)]
+struct Alarm {
+    raised: Cell<bool>,
+    /// The engine's count when the batch was last looked through.
+    mishaps: Cell<u64>,
+}
+
 impl Batch {
     #[inline(always)]
     fn waiting(call: &'static str, count: Arg<c_int>, handles: Handles) -> Result<Self> {
@@ -114,6 +131,46 @@ impl Batch {
     fn has_ended(self, index: usize) -> Result<Option<bool>> {
         let request = Request::get(self.handles.get(index))?;
         request.ask(|id| Ok(engine().peek(id)?.is_some()))
+    }
+
+    /// Whether a call for all requests need not wait for this one any longer.
+    fn is_settled(self, index: usize, alarm: &Alarm) -> Result<bool> {
+        if self.has_ended(index)? != Some(false) {
+            return Ok(true);
+        }
+        let mishaps = engine().mishaps();
+        if !alarm.raised.get() && alarm.mishaps.replace(mishaps) != mishaps {
+            alarm.raised.set((0..self.handles.len()).any(|index| self.has_met_death(index)));
+        }
+        // A transfer under way is seen to its end, so that no buffer is left half written.
+        let is_ending =
+            || Request::get(self.handles.get(index))?.ask(|id| Ok(engine().is_ending(id)));
+        Ok(alarm.raised.get() && is_ending()? == Some(false))
+    }
+
+    fn has_met_death(self, index: usize) -> bool {
+        use muster_engine::Error::{ProcFailed, ProcFailedPending};
+        let outcome = Request::get(self.handles.get(index)).and_then(|request| request.peek());
+        let failure = outcome.ok().flatten().and_then(|outcome| outcome.failure);
+        failure.is_some_and(|failure| matches!(failure.error, ProcFailed(_) | ProcFailedPending(_)))
+    }
+
+    /// As [`Self::collect`], for a request that [is settled](Self::is_settled).
+    fn collect_settled(self, index: usize, status: StatusOut, alarm: &Alarm) -> Result<Result> {
+        if alarm.raised.get() && self.has_ended(index)? == Some(false) {
+            return Ok(Err(error!(
+                MPI_ERR_PENDING,
+                "another request has failed, and this one stays"
+            )));
+        }
+        self.collect(index, status)
+    }
+
+    #[inline(never)]
+    fn wait_among_all(self, index: usize, status: StatusOut, alarm: &Alarm) -> Result<Result> {
+        self.until(|| Ok(self.is_settled(index, alarm)?.then_some(())))?;
+        alarm.raised.set(alarm.raised.get() || self.has_met_death(index));
+        self.collect_settled(index, status, alarm)
     }
 
     fn until<R>(self, mut ready: impl FnMut() -> Result<Option<R>>) -> Result<Option<R>> {
@@ -167,7 +224,7 @@ impl Batch {
         statuses: StatusesOut,
         collect: impl Fn(usize, StatusOut) -> Result<Result>,
     ) -> Result {
-        let mut first_failure = None;
+        let mut first_failure: Option<(bool, Error)> = None;
         for (position, index) in indices.enumerate() {
             let status = statuses.at(position);
             let Err(error) = collect(index, status)? else {
@@ -176,10 +233,13 @@ impl Batch {
             };
             let mut error = error.about(self.handles.get(index).name());
             status.set_error(describe(self.call, &error).0);
-            error.0.class = MPI_ERR_IN_STATUS;
-            first_failure.get_or_insert(error.with_code(MPI_ERR_IN_STATUS));
+            // The call's own error tells of a cause, and not of a request that merely stays.
+            let stays = std::mem::replace(&mut error.0.class, MPI_ERR_IN_STATUS) == MPI_ERR_PENDING;
+            if first_failure.as_ref().is_none_or(|(only_stays, _)| *only_stays && !stays) {
+                first_failure = Some((stays, error.with_code(MPI_ERR_IN_STATUS)));
+            }
         }
-        first_failure.map_or(Ok(()), Err)
+        first_failure.map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// Up to `most` requests that have ended. Empty if none is active; `None` if a test found none.
@@ -232,16 +292,16 @@ impl Batch {
     }
 
     fn all(self, flag: Out<c_int>, statuses: StatusArg) -> Result {
-        let (len, mut next) = (self.handles.len(), 0);
+        let (len, mut next, alarm) = (self.handles.len(), 0, Alarm::default());
         let statuses = StatusesOut::new(statuses, len)?;
         let ended = self.until(|| {
-            while next < len && self.has_ended(next)? != Some(false) {
+            while next < len && self.is_settled(next, &alarm)? {
                 next += 1;
             }
             Ok((next == len).then_some(()))
         })?;
         flag.set(ended.is_some().into());
-        let collect = |index, status| self.collect(index, status);
+        let collect = |index, status| self.collect_settled(index, status, &alarm);
         let result = ended.map_or(Ok(()), |()| self.collect_each(0..len, statuses, collect));
         result.inspect_err(|_| flag.set((!self.any_stays(0..len)).into()))
     }
@@ -251,7 +311,13 @@ pub fn waitall(count: Arg<c_int>, handles: Handles, statuses: StatusArg) -> Resu
     let batch = Batch::waiting("MPI_Waitall", count, handles)?;
     let len = batch.handles.len();
     let (slots, statuses) = (handles.array(len)?, StatusesOut::new(statuses, len)?);
-    batch.collect_each(0..len, statuses, |index, status| wait_for(slots.at(index), status))
+    let alarm = Alarm::default();
+    batch.collect_each(0..len, statuses, |index, status| {
+        match wait_for_success(slots.at(index), status) {
+            true => Ok(Ok(())),
+            false => batch.wait_among_all(index, status, &alarm),
+        }
+    })
 }
 
 pub fn testall(

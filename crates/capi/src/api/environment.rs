@@ -39,7 +39,6 @@ pub fn finalize() -> Result {
         let extras = comm::extras(predefined);
         extras.attributes.clear(extras.handle)?;
     }
-    engine.finalize();
     runtime::finish();
     Ok(())
 }

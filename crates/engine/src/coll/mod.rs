@@ -95,6 +95,16 @@ pub enum Collective {
 }
 
 impl Collective {
+    fn calls_program(&self) -> bool {
+        matches!(
+            self,
+            Self::Reduce { op: Reduction::User(_), .. }
+                | Self::Allreduce { op: Reduction::User(_), .. }
+                | Self::ReduceScatter { op: Reduction::User(_), .. }
+                | Self::Scan { op: Reduction::User(_), .. }
+        )
+    }
+
     async fn run(&self, x: &mut Exchange<'_>) -> Result<()> {
         let result = match x.remote {
             None => self.within_group(x).await,
@@ -160,7 +170,8 @@ impl Engine {
     pub fn icollective(self: &Arc<Self>, comm: &Arc<Comm>, call: Collective) -> Result<RequestId> {
         let (engine, on, tag) =
             (Arc::clone(self), Arc::clone(comm), comm.next_tag(Class::Nonblocking));
-        self.spawn(comm, async move {
+        let calls_program = call.calls_program();
+        self.spawn_with(comm, |task| task.calls_program = calls_program, async move {
             call.run(&mut Exchange::new(&engine, &on, Class::Nonblocking, tag)).await?;
             Ok(Status::EMPTY)
         })
@@ -168,7 +179,8 @@ impl Engine {
 
     pub fn start_collective(self: &Arc<Self>, persistent: &Persistent) -> Result<RequestId> {
         let (engine, shared) = (Arc::clone(self), Arc::clone(&persistent.0));
-        self.spawn(&persistent.0.0, async move {
+        let (comm, call, _) = &*persistent.0;
+        self.spawn_with(comm, |task| task.calls_program = call.calls_program(), async move {
             let (comm, call, tag) = &*shared;
             call.run(&mut Exchange::new(&engine, comm, Class::Persistent, *tag)).await?;
             Ok(Status::EMPTY)

@@ -7,7 +7,8 @@ use muster_datatype::Kernel;
 
 use crate::Buffer;
 
-/// An operation that a program supplies. It is called with no lock held, on any waiting thread.
+/// An operation that a program supplies. It is called with no lock held, on any of the program's
+/// threads that is in MPI.
 pub trait UserFunction: Debug + Send + Sync {
     fn commutes(&self) -> bool;
 

@@ -5,7 +5,10 @@
 //! unexpected queue, so there is no negotiation and no closing barrier. Disjoint communicators of
 //! one call share an id: no process is in two of them.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
 
 use super::Comm;
 use crate::coll::Exchange;
@@ -120,7 +123,8 @@ impl Engine {
         Ok(self.enter(context, group.clone(), None))
     }
 
-    /// `MPI_Comm_create_group`, which only the members of `group` take part in.
+    /// `MPI_Comm_create_group`, which only the members of `group` take part in. The deaths of
+    /// others do not concern it.
     pub async fn create_group(
         &self,
         comm: &Comm,
@@ -128,9 +132,19 @@ impl Engine {
         tag: i32,
     ) -> Result<Option<Arc<Comm>>> {
         let Some(rank) = group.rank_of(self.config.process) else { return Ok(None) };
+        // What a failed call has left must not pass for part of one with another group.
+        let members = Vec::from_iter(group.processes());
+        let tag = tag ^ (FxBuildHasher.hash_one(members) >> 33) as i32;
+        self.with(|state| {
+            state.comms[comm.slot].subgroups.push((tag, group.clone()));
+            if state.troubled {
+                state.discard_unwanted(comm.context());
+            }
+        });
         let mut x = Exchange::new(self, comm, Class::Subgroup, tag).among(group, rank);
         let own = self.ticket();
         let context = x.smallest_word(own.number).await?;
+        self.with(|state| state.comms[comm.slot].subgroups.retain(|(other, _)| *other != tag));
         Ok(self.enter(context, group.clone(), None))
     }
 

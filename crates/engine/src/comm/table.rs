@@ -24,6 +24,9 @@ pub(crate) struct Entry {
     pub dead_member: Option<Process>,
     /// How many of the members' deaths the program has acknowledged.
     pub acknowledged: usize,
+    /// The tags and groups of the calls of `MPI_Comm_create_group` that are under way or have
+    /// failed. Messages of a failed one may still come.
+    pub subgroups: Vec<(i32, Group)>,
 }
 
 #[derive(Default)]
@@ -33,7 +36,7 @@ pub(crate) struct Comms {
     slots: FxHashMap<u64, u32>,
     /// The [`Ticket`]s that are out.
     creations: usize,
-    /// Contexts of messages that may have outrun their communicator.
+    /// Contexts of messages and revocations that may have outrun their communicator.
     awaited: FxHashSet<u64>,
     /// Freed, but perhaps still in use.
     retired: Vec<u32>,
@@ -141,6 +144,7 @@ impl State {
             revoked: false,
             dead_member,
             acknowledged: 0,
+            subgroups: Vec::new(),
         });
         self.requests.add_comm(slot);
         if context != 0 {
@@ -173,7 +177,9 @@ impl State {
         let mut removed = Vec::new();
         for slot in std::mem::take(&mut self.comms.retired) {
             if self.forget_if_unheld(slot) && !self.requests.uses_comm(slot) {
-                removed.push(self.comms.entries.remove(slot as usize));
+                let entry = self.comms.entries.remove(slot as usize);
+                self.let_go(entry.comm.context());
+                removed.push(entry);
             } else {
                 self.comms.retired.push(slot);
             }
@@ -199,6 +205,9 @@ impl Drop for Ticket<'_> {
             if state.comms.creations == 0 {
                 for context in std::mem::take(&mut state.comms.awaited) {
                     state.discard_unwanted(context);
+                    if state.comms.find(context).is_none() {
+                        state.let_go(context);
+                    }
                 }
             }
         });

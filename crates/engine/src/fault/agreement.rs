@@ -8,13 +8,12 @@
 //! death. So a contribution proves that its whole subtree has no decision, and a root that has
 //! heard from all its children may make one. A child that has one already hands it up instead.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::notice::{Name, Notice, Value};
-use super::roster::{Roster, Tree};
+use super::roster::{Processes, Roster, Tree};
 use crate::buffer::Region;
 use crate::p2p::Key;
 use crate::request::Phase;
@@ -23,13 +22,11 @@ use crate::{Comm, Engine, Process};
 
 #[derive(Default)]
 struct Agreement {
-    /// Missing until this process has entered.
-    roster: Option<Roster>,
     /// What has been combined so far, or the decision.
     value: Option<Value>,
     decided: bool,
     /// Those who wait for the decision from here.
-    heard: SmallVec<[Process; 2]>,
+    heard: Processes,
     /// The parent that knows all that this process does.
     told: Option<Process>,
     /// The caller's request, until it is completed.
@@ -38,13 +35,28 @@ struct Agreement {
     taken: bool,
 }
 
-/// The agreements on one communicator. They outlive it, since orphans may still ask.
+/// The agreements on one communicator. They outlive it until it is released, since orphans may
+/// still ask.
 #[derive(Default)]
 struct Series {
+    /// Missing until this process has entered one.
+    roster: Option<Roster>,
     entered: u64,
-    /// Everyone has finished the agreements before this one.
+    /// Everyone has finished the agreements before this one, which is the first that is kept.
     finished: u64,
-    kept: BTreeMap<u64, Agreement>,
+    kept: VecDeque<Agreement>,
+}
+
+impl Series {
+    /// `None` if nobody can need it any more.
+    #[inline]
+    fn get(&mut self, number: u64) -> Option<&mut Agreement> {
+        let index = number.checked_sub(self.finished)? as usize;
+        while self.kept.len() <= index {
+            self.kept.push_back(Agreement::default());
+        }
+        Some(&mut self.kept[index])
+    }
 }
 
 /// By context.
@@ -52,17 +64,13 @@ struct Series {
 pub(crate) struct Agreements(FxHashMap<u64, Series>);
 
 impl Agreements {
-    /// `None` if nobody can need it any more.
-    fn get(&mut self, (context, number): Name) -> Option<&mut Agreement> {
-        let series = self.0.entry(context).or_default();
-        (number >= series.finished).then(|| series.kept.entry(number).or_default())
+    /// The members, if this process has entered an agreement with them.
+    pub(super) fn roster(&self, context: u64) -> Option<&Roster> {
+        self.0.get(&context)?.roster.as_ref()
     }
 
-    fn names(&self) -> Vec<Name> {
-        let of_series = |(&context, series): (&u64, &Series)| {
-            series.kept.keys().map(|&number| (context, number)).collect::<Vec<_>>()
-        };
-        self.0.iter().flat_map(of_series).collect()
+    pub(super) fn remove(&mut self, context: u64) {
+        self.0.remove(&context);
     }
 }
 
@@ -74,29 +82,34 @@ impl Engine {
         self.with(|state| state.take_decision(name))
     }
 
-    /// The agreements, decided or not, that this engine holds.
-    pub fn agreements_kept(&self) -> usize {
-        self.with(|state| state.agreements.names().len())
+    /// The agreements, decided or not, the revocations and the releases that this engine holds.
+    pub fn records_kept(&self) -> usize {
+        self.with(|state| {
+            let agreements = state.agreements.0.values().map(|series| series.kept.len().max(1));
+            agreements.sum::<usize>() + state.revocations.len() + state.releases.len()
+        })
     }
 }
 
 impl State {
     fn enter_agreement(&mut self, comm: &Comm, flag: u32, ticket: u64) -> (Name, u32) {
-        let (roster, me) = (Roster::of(comm), self.config.process);
-        let dead: Vec<_> = self.dead_members(comm).collect();
-        let acknowledged = dead[..self.comms[comm.slot].acknowledged].to_vec();
+        let acknowledged = match self.comms[comm.slot].acknowledged {
+            0 => Vec::new(),
+            count => self.dead_members(comm).take(count).collect(),
+        };
         let series = self.agreements.0.entry(comm.context()).or_default();
-        let name = (comm.context(), series.entered);
+        let (name, me) = ((comm.context(), series.entered), self.config.process);
         series.entered += 1;
-        let open = series.kept.iter().find(|(_, agreement)| !agreement.taken);
-        let finished = open.map_or(name.1, |(&number, _)| number.min(name.1));
+        let taken = series.kept.iter().take_while(|agreement| agreement.taken).count();
+        let finished = series.finished + taken as u64;
+        let roster = series.roster.get_or_insert_with(|| Roster::of(comm));
         let flags = roster.0.each_ref().map(|side| if side.contains(me) { flag } else { u32::MAX });
         let mut own = Value { flags, ticket, finished, dead: Vec::new(), acknowledged };
 
         let request =
             self.requests.insert(Phase::External, comm.slot, Key::default(), Region::default());
-        let agreement = series.kept.entry(name.1).or_default();
-        (agreement.roster, agreement.request) = (Some(roster), Some(request));
+        let agreement = series.get(name.1).expect("nobody finishes before this process enters");
+        agreement.request = Some(request);
         if let Some(early) = &agreement.value {
             own.combine(early);
         }
@@ -105,85 +118,90 @@ impl State {
         (name, request)
     }
 
-    fn take_decision(&mut self, name: Name) -> Value {
-        let agreement = self.agreements.get(name).expect("a decision is kept until it is taken");
+    fn take_decision(&mut self, (context, number): Name) -> Value {
+        let kept = "a decision is kept until it is taken";
+        let series = self.agreements.0.get_mut(&context).expect(kept);
+        let agreement = series.get(number).expect(kept);
         agreement.taken = true;
-        let value = agreement.value.clone().expect("it is decided");
-        let series = self.agreements.0.entry(name.0).or_default();
-        series.finished = series.finished.max(value.finished);
-        series.kept.retain(|&number, _| number >= value.finished);
+        let value = agreement.value.clone().expect(kept);
+        while series.finished < value.finished {
+            series.kept.pop_front();
+            series.finished += 1;
+        }
         value
     }
 
     pub(super) fn on_contribution(&mut self, from: Process, name: Name, value: Value) {
-        let Some(agreement) = self.agreements.get(name) else { return };
+        if self.releases.is_forgotten(name.0) {
+            return;
+        }
+        let Some(agreement) = self.agreements.0.entry(name.0).or_default().get(name.1) else {
+            return;
+        };
         agreement.heard.push(from);
-        if !agreement.decided {
-            agreement.value.get_or_insert_with(|| value.clone()).combine(&value);
+        match &mut agreement.value {
+            _ if agreement.decided => {}
+            Some(so_far) => so_far.combine(&value),
+            None => agreement.value = Some(value),
         }
         self.advance_agreement(name);
     }
 
     pub(super) fn on_decision(&mut self, name: Name, value: Value) {
-        if let Some(agreement) = self.agreements.get(name).filter(|agreement| !agreement.decided) {
+        // There is no decision before every survivor has entered, so a missing series is released.
+        let agreement = self.agreements.0.get_mut(&name.0).and_then(|series| series.get(name.1));
+        if let Some(agreement) = agreement.filter(|agreement| !agreement.decided) {
             (agreement.value, agreement.decided) = (Some(value), true);
             self.advance_agreement(name);
         }
     }
 
     pub(super) fn mend_agreements(&mut self) {
-        // What only the dead have begun may be on a communicator that this process never gets.
-        // Their orphans contribute again.
-        self.agreements.0.retain(|_, series| {
-            series.kept.retain(|_, agreement| {
-                agreement.roster.is_some()
-                    || agreement.heard.iter().any(|&child| !self.peers.is_dead(child))
-            });
-            series.entered > 0 || !series.kept.is_empty()
+        let mut names = Vec::new();
+        self.agreements.0.retain(|&context, series| {
+            names.extend((series.finished..series.entered).map(|number| (context, number)));
+            // What only the dead have begun may be on a communicator that this process never
+            // gets. Their orphans contribute again.
+            let mut children = series.kept.iter().flat_map(|agreement| &agreement.heard);
+            series.entered > 0 || children.any(|&child| !self.peers.is_dead(child))
         });
-        self.agreements.names().into_iter().for_each(|name| self.advance_agreement(name));
+        names.into_iter().for_each(|name| self.advance_agreement(name));
     }
 
     /// Does whatever the agreement's state and the known deaths now call for.
     fn advance_agreement(&mut self, name: Name) {
-        let Some(Agreement {
-            roster: Some(roster),
-            value: Some(value),
-            decided,
-            heard,
-            told,
-            request,
-            ..
-        }) = self.agreements.get(name)
+        let series = self.agreements.0.get_mut(&name.0).filter(|series| name.1 < series.entered);
+        let Some(Series { roster: Some(roster), finished, kept, .. }) = series else { return };
+        let Agreement { value: Some(value), decided, heard, told, request, .. } =
+            &mut kept[(name.1 - *finished) as usize]
         else {
-            return;
+            unreachable!("this process has given its value");
         };
         let is_dead = |process| self.peers.is_dead(process);
         let tree = Tree { roster, me: self.config.process, is_dead };
-        let (parent, mut recipients) = (tree.parent(), SmallVec::<[Process; 3]>::new());
+        let (parent, mut recipients) = (tree.parent(), Processes::new());
         if !*decided {
-            if !tree.all_children(|child| heard.contains(&child)) {
+            if !tree.children().iter().all(|child| heard.contains(child)) {
                 return;
             }
             let members = self.peers.dead.iter().filter(|&&dead| roster.place(dead).is_some());
             value.add_dead(members.copied());
             *decided = parent.is_none();
         }
-        if std::mem::replace(told, parent) != parent {
-            recipients.extend(parent);
-        }
         let mut notice = Notice::Contribution as fn(_, _) -> _;
         if *decided {
-            notice = Notice::Decision;
-            recipients.extend(heard.drain(..));
+            (notice, recipients) = (Notice::Decision, std::mem::take(heard));
             // The caller must find each of these deaths among those that it knows of.
             if let Some(request) = request.take_if(|_| value.dead.iter().copied().all(is_dead)) {
                 self.requests.complete(request);
             }
         }
+        if std::mem::replace(told, parent) != parent {
+            recipients.extend(parent);
+        }
         if !recipients.is_empty() {
-            let bytes = notice(name, value.clone()).encode();
-            recipients.into_iter().for_each(|to| self.send_notice(to, bytes.clone()));
+            let notice = notice(name, value.clone());
+            recipients.iter().for_each(|&to| self.notify(to, &notice));
         }
     }
 }

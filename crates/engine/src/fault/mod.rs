@@ -3,10 +3,12 @@
 mod agreement;
 mod notice;
 mod recovery;
+mod release;
 mod revoke;
 mod roster;
 
 pub(crate) use agreement::Agreements;
+pub(crate) use release::Releases;
 pub(crate) use revoke::Revocation;
 
 use crate::engine::BATCH;
@@ -29,11 +31,21 @@ impl State {
             return Some(Error::Revoked);
         }
         let dead = match key.peer() {
-            _ if key.class().is_collective() => entry.dead_member,
+            _ if key.class().is_collective() => self.dead_participant(comm, key),
             // Survivors talk on.
             peer => peer.filter(|&peer| self.peers.is_dead(peer)),
         };
         dead.map(Error::ProcFailed)
+    }
+
+    /// A dead process among those that the collective with this envelope depends on.
+    fn dead_participant(&self, comm: u32, key: Key) -> Option<Process> {
+        let entry = &self.comms[comm];
+        if key.class() != Class::Subgroup {
+            return entry.dead_member;
+        }
+        let (_, group) = entry.subgroups.iter().find(|(tag, _)| *tag == key.tag())?;
+        self.peers.dead.iter().copied().find(|&dead| group.contains(dead))
     }
 
     /// A dead process, not acknowledged yet, that a wildcard may be waiting for.
@@ -52,21 +64,36 @@ impl State {
     /// The [suspect](Self::suspect) of a request, if it is a receive that has not matched.
     #[inline]
     pub(crate) fn interruption(&self, index: u32) -> Option<Process> {
-        let request = self.troubled.then(|| &self.requests[index])?;
-        (request.phase == Phase::Posted).then(|| self.suspect(request.comm, request.key))?
+        if self.troubled { self.look_for_interruption(index) } else { None }
     }
 
-    /// Handles what has come, before a wildcard is told of a death. Its message may be there, and
-    /// a program that only tries again would otherwise never make progress.
     #[cold]
-    pub(crate) fn catch_up(&mut self) {
-        (0..BATCH).all(|_| self.step());
+    fn look_for_interruption(&self, index: u32) -> Option<Process> {
+        let request = &self.requests[index];
+        match request.phase {
+            Phase::Posted => self.suspect(request.comm, request.key),
+            Phase::Task => {
+                let (receive, generation) = request.task.receive?;
+                let is_there = self.requests[receive].generation == generation;
+                is_there.then(|| self.look_for_interruption(receive))?
+            }
+            _ => None,
+        }
+    }
+
+    /// Handles a batch of what has come. False if there was nothing.
+    ///
+    /// A wildcard does this before it is told of a death. Its message may be there, and a program
+    /// that only tries again would otherwise never make progress.
+    #[cold]
+    pub(crate) fn catch_up(&mut self) -> bool {
+        (0..BATCH).take_while(|_| self.step()).count() > 0
     }
 
     /// Ends an interrupted receive whose caller could not leave it posted.
     #[cold]
     pub(crate) fn give_up_if_interrupted(&mut self, index: u32) {
-        if let Some(dead) = self.interruption(index) {
+        if let Some(dead) = self.interruption(index).filter(|_| !self.requests[index].stays) {
             self.withdraw(index, Some(Error::ProcFailed(dead)));
         }
     }
@@ -79,11 +106,10 @@ impl State {
     /// Whether even a message that has arrived must not be received. What a failed collective has
     /// left would pass for the data of the next one with its tag.
     #[inline]
-    pub(crate) fn is_closed(&self, comm: u32, class: Class) -> bool {
-        self.troubled && {
-            let entry = &self.comms[comm];
-            entry.revoked || class.is_collective() && entry.dead_member.is_some()
-        }
+    pub(crate) fn is_closed(&self, comm: u32, key: Key) -> bool {
+        self.troubled
+            && (self.comms[comm].revoked
+                || key.class().is_collective() && self.dead_participant(comm, key).is_some())
     }
 
     #[cold]
@@ -93,6 +119,7 @@ impl State {
         self.comms.note_death(dead);
         self.mend_revocations();
         self.mend_agreements();
+        self.mend_releases();
         self.end_doomed_requests();
     }
 

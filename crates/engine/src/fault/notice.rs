@@ -1,7 +1,8 @@
 //! The messages of revocation and agreement. They are never matched: whatever call is making
 //! progress handles them, also on a communicator that is revoked, freed or not yet made.
 
-use zerocopy::{FromBytes, IntoBytes};
+use smallvec::SmallVec;
+use zerocopy::IntoBytes;
 
 use super::roster::Roster;
 use crate::state::State;
@@ -36,9 +37,11 @@ impl Value {
     }
 
     pub fn add_dead(&mut self, dead: impl Iterator<Item = Process>) {
-        self.dead.extend(dead);
-        self.dead.sort_unstable();
-        self.dead.dedup();
+        for process in dead {
+            if let Err(place) = self.dead.binary_search(&process) {
+                self.dead.insert(place, process);
+            }
+        }
     }
 }
 
@@ -48,14 +51,27 @@ pub(super) enum Notice {
     /// The combined value of a subtree that has no decision.
     Contribution(Name, Value),
     Decision(Name, Value),
+    /// The sender's subtree has let go of the communicator with this context.
+    Released(u64),
+    /// The sender has let go of it, and waits for the receiver's subtree.
+    Inquiry(u64),
+    /// Every survivor has let go of it.
+    Forget(u64),
 }
 
 const REVOKE: u64 = 0;
 const CONTRIBUTION: u64 = 1;
 const DECISION: u64 = 2;
+const RELEASED: u64 = 3;
+const INQUIRY: u64 = 4;
+const FORGET: u64 = 5;
+/// The kind shares a word with an agreement's number.
+const KIND_BITS: u32 = 3;
+
+type Words = SmallVec<[u64; 8]>;
 
 /// Appends the number of runs of consecutive processes, then each one's first and last.
-fn put_processes(words: &mut Vec<u64>, processes: impl Iterator<Item = Process>) {
+fn put_processes(words: &mut Words, processes: impl Iterator<Item = Process>) {
     let count = words.len();
     words.push(0);
     for Process(number) in processes {
@@ -76,54 +92,77 @@ fn take_processes(words: &mut impl Iterator<Item = u64>) -> Option<Vec<Process>>
 }
 
 impl Notice {
-    pub fn encode(&self) -> Vec<u8> {
-        let mut words = Vec::with_capacity(16);
-        match self {
+    /// Two words for the frame's header, and the rest. An agreement with no deaths then fits in
+    /// one cache line.
+    #[inline]
+    fn encode(&self) -> ([u64; 2], Words) {
+        let mut words = Words::new();
+        let head = match self {
             Self::Revoke(context, roster) => {
-                words.extend([REVOKE, *context]);
                 roster.0.iter().for_each(|side| put_processes(&mut words, side.processes()));
+                [*context, REVOKE]
             }
             Self::Contribution(name, value) | Self::Decision(name, value) => {
                 let kind = if matches!(self, Self::Decision(..)) { DECISION } else { CONTRIBUTION };
                 let [first, second] = value.flags.map(u64::from);
-                words.extend([kind, name.0, name.1, first, second, value.ticket, value.finished]);
-                put_processes(&mut words, value.dead.iter().copied());
-                put_processes(&mut words, value.acknowledged.iter().copied());
+                words.extend_from_slice(&[first << 32 | second, value.ticket, value.finished]);
+                if !value.dead.is_empty() || !value.acknowledged.is_empty() {
+                    put_processes(&mut words, value.dead.iter().copied());
+                    put_processes(&mut words, value.acknowledged.iter().copied());
+                }
+                [name.0, name.1 << KIND_BITS | kind]
             }
-        }
-        words.as_bytes().to_vec()
+            Self::Released(context) => [*context, RELEASED],
+            Self::Inquiry(context) => [*context, INQUIRY],
+            Self::Forget(context) => [*context, FORGET],
+        };
+        (head, words)
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let words = &mut bytes.chunks(8).map_while(|word| u64::read_from_bytes(word).ok());
-        let (kind, context) = (words.next()?, words.next()?);
-        if kind == REVOKE {
-            let sides = [take_processes(words)?, take_processes(words)?];
-            return Some(Self::Revoke(context, Roster(sides.map(Group::of))));
-        }
-        let name = (context, words.next()?);
-        let value = Value {
-            flags: [words.next()? as u32, words.next()? as u32],
-            ticket: words.next()?,
-            finished: words.next()?,
-            dead: take_processes(words)?,
-            acknowledged: take_processes(words)?,
+    #[inline]
+    fn decode([context, sort]: [u64; 2], bytes: &[u8]) -> Option<Self> {
+        let words = &mut bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+        let mut value = || {
+            let flags = words.next()?;
+            Some(Value {
+                flags: [(flags >> 32) as u32, flags as u32],
+                ticket: words.next()?,
+                finished: words.next()?,
+                dead: take_processes(words).unwrap_or_default(),
+                acknowledged: take_processes(words).unwrap_or_default(),
+            })
         };
-        Some(if kind == DECISION {
-            Self::Decision(name, value)
-        } else {
-            Self::Contribution(name, value)
+        let name = (context, sort >> KIND_BITS);
+        Some(match sort % (1 << KIND_BITS) {
+            REVOKE => {
+                let sides = [take_processes(words)?, take_processes(words)?];
+                Self::Revoke(context, Roster(sides.map(Group::of)))
+            }
+            CONTRIBUTION => Self::Contribution(name, value()?),
+            DECISION => Self::Decision(name, value()?),
+            RELEASED => Self::Released(context),
+            INQUIRY => Self::Inquiry(context),
+            FORGET => Self::Forget(context),
+            _ => return None,
         })
     }
 }
 
 impl State {
+    pub(super) fn notify(&mut self, to: Process, notice: &Notice) {
+        let (head, words) = notice.encode();
+        self.send_notice(to, head, words.as_bytes());
+    }
+
     #[inline(never)]
-    pub(crate) fn on_notice(&mut self, from: Process, bytes: &[u8]) {
-        match Notice::decode(bytes).expect("a notice is cut") {
+    pub(crate) fn on_notice(&mut self, from: Process, head: [u64; 2], bytes: &[u8]) {
+        match Notice::decode(head, bytes).expect("a peer sent a notice that makes no sense") {
             Notice::Revoke(context, roster) => self.on_revoke(context, roster),
             Notice::Contribution(name, value) => self.on_contribution(from, name, value),
             Notice::Decision(name, value) => self.on_decision(name, value),
+            Notice::Released(context) => self.on_release(from, context, true),
+            Notice::Inquiry(context) => self.on_release(from, context, false),
+            Notice::Forget(context) => self.forget(context),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::state::State;
 use crate::{Comm, Engine, Process};
 
 pub(crate) struct Revocation {
-    roster: Roster,
+    pub(super) roster: Roster,
     told_successor: Option<Process>,
 }
 
@@ -17,11 +17,6 @@ impl Engine {
     /// Ends the pending and later operations on `comm` with an error, at all its members.
     pub fn revoke(&self, comm: &Comm) {
         self.with(|state| state.on_revoke(comm.context(), Roster::of(comm)));
-    }
-
-    /// As [`Self::revoke`], but tells nobody.
-    pub fn revoke_locally(&self, comm: &Comm) {
-        self.with(|state| state.mark_revoked(comm.slot));
     }
 
     pub fn is_revoked(&self, comm: &Comm) -> bool {
@@ -37,18 +32,20 @@ impl State {
     }
 
     pub(super) fn on_revoke(&mut self, context: u64, roster: Roster) {
-        if self.revocations.contains_key(&context) {
+        if self.revocations.contains_key(&context) || self.releases.is_forgotten(context) {
             return;
         }
-        let notice = Notice::Revoke(context, roster.clone()).encode();
+        let notice = Notice::Revoke(context, roster.clone());
         let far = std::iter::successors(Some(2), |steps| Some(steps * 2));
         let far: Vec<_> = self.ahead(&roster, far).collect();
         self.revocations.insert(context, Revocation { roster, told_successor: None });
         self.tell_successor(context);
-        far.into_iter().for_each(|to| self.send_notice(to, notice.clone()));
-        // A communicator that has been freed may still have requests.
-        if let Some(slot) = self.comms.find(context) {
-            self.mark_revoked(slot);
+        far.into_iter().for_each(|to| self.notify(to, &notice));
+        match self.comms.find(context) {
+            // A communicator that has been freed may still have requests.
+            Some(slot) => self.mark_revoked(slot),
+            None if self.comms.may_appear(context) => {}
+            None => self.let_go(context),
         }
     }
 
@@ -68,7 +65,7 @@ impl State {
         let successor = self.ahead(roster, 1..).find(|&process| !self.peers.is_dead(process));
         if let Some(to) = successor.filter(|_| successor != *told_successor) {
             let roster = roster.clone();
-            self.send_notice(to, Notice::Revoke(context, roster.clone()).encode());
+            self.notify(to, &Notice::Revoke(context, roster.clone()));
             self.revocations.insert(context, Revocation { roster, told_successor: successor });
         }
     }

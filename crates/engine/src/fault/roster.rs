@@ -1,6 +1,11 @@
 //! All members of a communicator in an order on which they agree, and a tree over the living.
 
+use smallvec::SmallVec;
+
 use crate::{Comm, Group, Process};
+
+/// A few neighbours in a [`Tree`].
+pub(super) type Processes = SmallVec<[Process; 4]>;
 
 /// The group, or both groups with the one that has the lowest leader first.
 #[derive(Clone, Debug)]
@@ -58,19 +63,25 @@ impl<F: Fn(Process) -> bool> Tree<'_, F> {
         ancestors.chain(0..place).find_map(|place| self.living(place))
     }
 
-    pub fn all_children(&self, holds: impl Fn(Process) -> bool) -> bool {
-        let place = self.own_place();
-        self.all_topmost(2 * place + 1, &holds)
-            && self.all_topmost(2 * place + 2, &holds)
-            && (self.parent().is_some() || self.all_topmost(0, &|it| it == self.me || holds(it)))
+    pub fn children(&self) -> Processes {
+        let (place, mut children) = (self.own_place(), Processes::new());
+        self.add_topmost(2 * place + 1, &mut children);
+        self.add_topmost(2 * place + 2, &mut children);
+        if place > 0 && self.parent().is_none() {
+            self.add_topmost(0, &mut children);
+        }
+        children
     }
 
-    /// Asks the living process at `place`, or else the topmost living ones below it.
-    fn all_topmost(&self, place: usize, holds: &impl Fn(Process) -> bool) -> bool {
-        place >= self.roster.len()
-            || self.living(place).map_or_else(
-                || self.all_topmost(2 * place + 1, holds) && self.all_topmost(2 * place + 2, holds),
-                holds,
-            )
+    /// Adds the living process at `place`, or else the topmost living ones below it, but not this.
+    fn add_topmost(&self, place: usize, found: &mut Processes) {
+        if place >= self.roster.len() {
+            return;
+        }
+        match self.living(place) {
+            Some(process) if process == self.me => {}
+            Some(process) => found.push(process),
+            None => (1..=2).for_each(|child| self.add_topmost(2 * place + child, found)),
+        }
     }
 }

@@ -99,10 +99,16 @@ impl Engine {
     }
 
     pub fn isendrecv(self: &Arc<Self>, comm: &Arc<Comm>, call: SendRecv) -> Result<RequestId> {
-        let (engine, on) = (Arc::clone(self), Arc::clone(comm));
-        self.spawn(comm, async move {
-            let mut scratch = Scratch::default();
-            let (send, receive) = engine.post_both(&on, &call, &mut scratch)?;
+        let (engine, mut scratch) = (Arc::clone(self), Scratch::default());
+        // Once the halves are posted there must be a request to hold their memory.
+        self.with(|state| state.requests.check_room_for(3))?;
+        let (send, receive) = self.post_both(comm, &call, &mut scratch)?;
+        let generation = self.with(|state| {
+            state.requests[receive].stays = true;
+            state.requests[receive].generation
+        });
+        self.spawn_with(comm, |task| task.receive = Some((receive, generation)), async move {
+            let _kept = scratch;
             let received = engine.outcome(receive).await.into_result();
             if let Some(send) = send {
                 engine.outcome(send).await.into_result()?;

@@ -3,6 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use muster_transport::MIN_FRAGMENT;
+use smallvec::SmallVec;
+
 use super::wire::{Header, Transfer};
 use crate::{Config, Process};
 
@@ -29,8 +32,8 @@ pub(super) enum Outgoing {
         receive: Option<u32>,
     },
     Control(Header, Transfer),
-    /// A notice, from an offset on.
-    Notice(Vec<u8>, usize),
+    /// What is left of a notice.
+    Notice(Header, Vec<u8>),
 }
 
 /// Where the rest of an eager message goes.
@@ -56,7 +59,7 @@ pub(super) struct Peer {
     pub owed: usize,
     pub incoming: Incoming,
     /// What has come of the next notice.
-    pub notice: Vec<u8>,
+    pub notice: SmallVec<[u8; MIN_FRAGMENT]>,
     pub dead: bool,
 }
 
@@ -94,8 +97,9 @@ impl Peers {
         !self.backlog.is_empty()
     }
 
+    #[inline]
     pub fn is_dead(&self, process: Process) -> bool {
-        self.table[process.index()].as_ref().is_some_and(|peer| peer.dead)
+        !self.dead.is_empty() && self.table[process.index()].as_ref().is_some_and(|peer| peer.dead)
     }
 
     /// Forgets all traffic with a process that has died.

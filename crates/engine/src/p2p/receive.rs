@@ -122,7 +122,7 @@ impl State {
     #[inline(always)]
     pub(super) fn probe(&mut self, comm: u32, pattern: Key) -> Result<Option<u32>, Error> {
         match self.unexpected.find(pattern) {
-            Some(arrival) if !self.is_closed(comm, pattern.class()) => Ok(Some(arrival)),
+            Some(arrival) if !self.is_closed(comm, pattern) => Ok(Some(arrival)),
             _ => self.doom(comm, pattern).map_or(Ok(None), Err),
         }
     }
@@ -256,7 +256,7 @@ impl State {
                 notice.extend_from_slice(payload);
                 if notice.len() == header.number as usize {
                     let bytes = std::mem::take(notice);
-                    self.on_notice(from, &bytes);
+                    self.on_notice(from, header.notice_head(), &bytes);
                 }
             }
             Kind::Data => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use muster_transport::Landing;
+use muster_transport::{Landing, MIN_FRAGMENT};
 use zerocopy::IntoBytes;
 
 use super::Key;
@@ -92,8 +92,14 @@ impl State {
         self.enqueue(to, Outgoing::Control(Header::bare(kind), transfer));
     }
 
-    pub(crate) fn send_notice(&mut self, to: Process, bytes: Vec<u8>) {
-        self.enqueue(to, Outgoing::Notice(bytes, 0));
+    #[inline]
+    pub(crate) fn send_notice(&mut self, to: Process, head: [u64; 2], bytes: &[u8]) {
+        let header = Header::of_notice(head, bytes.len());
+        let peer = self.peers.get(to);
+        let is_clear = peer.outbox.is_empty() && !peer.dead && bytes.len() <= MIN_FRAGMENT;
+        if !is_clear || !self.emit(to, header, bytes) {
+            self.enqueue(to, Outgoing::Notice(header, bytes.to_vec()));
+        }
     }
 
     pub(super) fn enqueue(&mut self, to: Process, item: Outgoing) {
@@ -145,8 +151,8 @@ impl State {
                     };
                     self.emit_bytes(to, header, send, range.clone(), receive)
                 }
-                Outgoing::Notice(ref bytes, offset) => self.emit_notice(to, bytes, offset),
-                Outgoing::Control(header, transfer) => self.emit_transfer(to, header, transfer),
+                Outgoing::Notice(header, ref bytes) => self.emit_notice(to, header, bytes),
+                Outgoing::Control(header, transfer) => self.emit(to, header, transfer.as_bytes()),
             };
             if !sent {
                 self.peers.get(to).outbox.push_front(item);
@@ -174,7 +180,7 @@ impl State {
         let header = envelope(Kind::Announce, key, comm, request.attentive.into());
         let address = request.region.address().unwrap_or(0);
         let transfer = Transfer { send, len: size as u64, address, ..Transfer::default() };
-        let sent = self.emit_transfer(to, header, transfer);
+        let sent = self.emit(to, header, transfer.as_bytes());
         if sent {
             self.requests[send].phase = Phase::Announced;
         }
@@ -206,21 +212,19 @@ impl State {
     }
 
     /// Sends a notice's next frame, and leaves the rest at the front of the outbox.
-    fn emit_notice(&mut self, to: Process, bytes: &[u8], offset: usize) -> bool {
-        let end = bytes.len().min(offset + self.transport.fragment(to, bytes.len()));
-        let Some(room) = self.transport.reserve(to, end - offset) else { return false };
-        room.copy_from_slice(&bytes[offset..end]);
-        let header = Header { number: bytes.len() as u32, ..Header::bare(Kind::Notice) };
-        self.transport.commit(to, &header.encode());
-        if end < bytes.len() {
-            self.peers.get(to).outbox.push_front(Outgoing::Notice(bytes.to_vec(), end));
+    fn emit_notice(&mut self, to: Process, header: Header, bytes: &[u8]) -> bool {
+        let (now, rest) = bytes.split_at(bytes.len().min(self.transport.fragment(to, bytes.len())));
+        let sent = self.emit(to, header, now);
+        if sent && !rest.is_empty() {
+            self.peers.get(to).outbox.push_front(Outgoing::Notice(header, rest.to_vec()));
         }
-        true
+        sent
     }
 
-    fn emit_transfer(&mut self, to: Process, header: Header, transfer: Transfer) -> bool {
-        let Some(room) = self.transport.reserve(to, size_of::<Transfer>()) else { return false };
-        room.copy_from_slice(transfer.as_bytes());
+    #[inline]
+    fn emit(&mut self, to: Process, header: Header, payload: &[u8]) -> bool {
+        let Some(room) = self.transport.reserve(to, payload.len()) else { return false };
+        room.copy_from_slice(payload);
         self.transport.commit(to, &header.encode());
         true
     }

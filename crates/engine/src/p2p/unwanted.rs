@@ -24,7 +24,7 @@ impl State {
             None => !self.comms.may_appear(key.context),
             // A live sender recalls its announcement. Taking it would tell of a receive.
             Some(slot) => {
-                self.is_closed(slot, key.class())
+                self.is_closed(slot, key)
                     && (message.announced_send().is_none() || self.peers.is_dead(key.process()))
             }
         };

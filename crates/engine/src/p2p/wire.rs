@@ -18,7 +18,7 @@ pub(crate) enum Class {
     Nonblocking,
     /// The tag counts its persistent collectives, which may start in any order.
     Persistent,
-    /// `MPI_Comm_create_group`, with the user's tag.
+    /// `MPI_Comm_create_group`, with the user's tag mixed with the group.
     Subgroup,
     /// The leaders in `MPI_Intercomm_create`, with the user's tag.
     Leaders,
@@ -89,6 +89,19 @@ impl Header {
     #[inline]
     pub fn bare(kind: Kind) -> Self {
         Self { context: 0, tag: 0, rank: 0, number: 0, kind, class: Class::User }
+    }
+
+    /// A notice keeps two words of its own in place of an envelope.
+    #[inline]
+    pub fn of_notice([context, route]: [u64; 2], len: usize) -> Self {
+        let (tag, rank) = (route as i32, (route >> 32) as u32);
+        Self { context, tag, rank, number: len as u32, ..Self::bare(Kind::Notice) }
+    }
+
+    #[inline]
+    pub fn notice_head(self) -> [u64; 2] {
+        let [context, route, _] = self.encode();
+        [context, route]
     }
 
     /// Whole words are put together in registers: a wide load of narrow stores would stall. The

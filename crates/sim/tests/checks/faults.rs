@@ -213,7 +213,7 @@ fn in_a_send_that_a_matched_probe_has_claimed() {
                 if seed % 2 == 1 {
                     engine.cancel(send.clone().unwrap()).unwrap();
                 }
-                engine.revoke_locally(&comm);
+                engine.revoke(&comm);
                 assert_eq!(engine.join(send.unwrap()).await, Err(Error::Revoked));
                 memory.retire();
                 barrier().await.unwrap();
@@ -240,7 +240,7 @@ fn in_a_matched_receive_after_a_revoke() {
                 .unwrap();
             let (message, _) =
                 rank.poll(|| engine.improbe(world, Source::Any, None).unwrap()).await;
-            engine.revoke_locally(world);
+            engine.revoke(world);
             let receive = engine.imrecv(message, &room.buffer()).unwrap();
             assert_eq!(engine.join(receive).await, Err(Error::Revoked));
             room.retire();

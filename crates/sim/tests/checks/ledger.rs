@@ -38,7 +38,7 @@ fn groups(comm: &Comm) -> [Group; 2] {
 }
 
 impl Ledger {
-    /// Runs a program that ends its use of each communicator with a call that overlaps no other.
+    /// Runs a program that frees each communicator on which it agrees or revokes.
     pub fn run<F>(job: &Job, kills: &[Kill], program: impl Fn(Rank, Self) -> F) -> Ending
     where
         F: Future<Output = ()> + Send + 'static,
@@ -56,10 +56,8 @@ impl Ledger {
         let ending = job.run_killing(kills, |rank| program(rank, ledger.clone()));
         let calls = ledger.0.lock().unwrap();
         calls.values().for_each(|parts| judge(parts, &ending.dead));
-        for (process, &kept) in (0..).map(Process).zip(&ending.agreements_kept) {
-            let first_calls = calls.iter().filter(|(name, _)| name.1 == 0);
-            let comms = first_calls.filter(|(_, parts)| parts.contains_key(&process)).count();
-            assert!(ending.dead[process.index()] || kept <= comms, "{process:?} keeps {kept}");
+        for (process, &kept) in ending.records_kept.iter().enumerate() {
+            assert!(ending.dead[process] || kept == 0, "rank {process} keeps {kept} records");
         }
         ending
     }

@@ -72,10 +72,10 @@ fn is_discarded_to_its_end_after_a_revoke() {
             let room = filled(&rank, 0, LEN);
             if seed % 2 == 0 {
                 rank.poll(|| engine.iprobe(&comm, SENDER, None).unwrap()).await;
-                engine.revoke_locally(&comm);
+                engine.revoke(&comm);
             } else {
                 let (message, _) = rank.poll(|| engine.improbe(&comm, SENDER, None).unwrap()).await;
-                engine.revoke_locally(&comm);
+                engine.revoke(&comm);
                 let receive = engine.imrecv(message, &room.buffer()).unwrap();
                 assert_eq!(engine.join(receive).await, Err(Error::Revoked));
             }

@@ -14,8 +14,10 @@ use crate::{hash, sides, world_or_inter};
 /// An intercommunicator, or all ranks in a seeded order, so that any process may be the root.
 async fn any_comm(rank: &Rank, seed: u64, inter: bool) -> Arc<Comm> {
     let world = rank.engine.world();
-    if inter || world.size() > 1000 {
+    if inter {
         return world_or_inter(rank, seed, inter).await;
+    } else if world.size() > 1000 {
+        return rank.engine.dup(world).await.unwrap();
     }
     let order = sides(seed, world.size()).concat().into_iter().map(|process| process.0.into());
     rank.engine.create(world, &world.group().include(order).unwrap()).await.unwrap().unwrap()
@@ -51,15 +53,14 @@ async fn talk(rank: &Rank, comm: &Comm) -> bool {
 /// Shrinks until a new communicator has worked, with no barrier before its first message.
 async fn recover(rank: &Rank, ledger: &Ledger, mut comm: Arc<Comm>) {
     while let Some(made) = ledger.shrink(rank, &comm).await {
-        let old = std::mem::replace(&mut comm, made);
-        if !Arc::ptr_eq(&old, rank.engine.world()) {
-            rank.engine.free(old);
-        }
+        rank.engine.free(std::mem::replace(&mut comm, made));
         let talked = talk(rank, &comm).await;
         if ledger.agree(rank, &comm, 0).await {
-            return assert!(talked, "a communicator with no dead member has failed");
+            assert!(talked, "a communicator with no dead member has failed");
+            break;
         }
     }
+    rank.engine.free(comm);
 }
 
 /// For 2 to 6 ranks and both kinds of communicator, kills each rank and each pair at every
@@ -107,6 +108,7 @@ fn agree_at_every_boundary() {
             ledger.agree(&rank, &comm, 0).await;
             rank.engine.ack_failed(&comm, usize::MAX);
             ledger.agree(&rank, &comm, 8).await;
+            rank.engine.free(comm);
         })
     });
 }
@@ -129,7 +131,7 @@ fn revoke_at_every_boundary() {
         let (seed, ranks, ends) = (job.seed, job.config.world_size, &Arc::new(Mutex::new(vec![])));
         // Half of the time, the one who revokes is a victim.
         let revoker = [kills[0].victim.index(), (seed / 2) as usize % ranks][seed as usize % 2];
-        let ending = Ledger::run(job, kills, |rank, _| {
+        let ending = job.run_killing(kills, |rank| {
             let ends = Arc::clone(ends);
             async move {
                 let comm = any_comm(&rank, seed, inter).await;
@@ -154,6 +156,23 @@ fn revoke_at_every_boundary() {
     });
 }
 
+/// Ranks free the communicator before, while or after they hear that it is revoked.
+#[test]
+fn a_revocation_is_released_at_every_boundary() {
+    at_every_boundary(1, |job, inter, kills| {
+        let seed = job.seed;
+        Ledger::run(job, kills, |rank, _| async move {
+            let comm = any_comm(&rank, seed, inter).await;
+            rank.start_line().await;
+            if hash(&[seed, rank.process.0.into()]).is_multiple_of(3) {
+                rank.engine.revoke(&comm);
+            }
+            rank.pause(300).await;
+            rank.engine.free(comm);
+        })
+    });
+}
+
 fn create_at_every_boundary(creation: Creation) {
     at_every_boundary(1, |job, inter, kills| {
         let seed = job.seed;
@@ -173,6 +192,7 @@ fn create_at_every_boundary(creation: Creation) {
                 }
                 rank.engine.free(made);
             }
+            rank.engine.free(comm);
         })
     });
 }
@@ -180,6 +200,11 @@ fn create_at_every_boundary(creation: Creation) {
 #[test]
 fn dup_at_every_boundary() {
     create_at_every_boundary(Creation::Dup);
+}
+
+#[test]
+fn create_group_and_merge_at_every_boundary() {
+    create_at_every_boundary(Creation::GroupOrMerge);
 }
 
 #[test]
@@ -269,8 +294,27 @@ fn decisions_do_not_pile_up() {
             for call in 0..40 {
                 ledger.agree(&rank, &comm, call).await;
                 // This one, and the next if a child is ahead.
-                assert!(rank.engine.agreements_kept() <= 2);
+                assert!(rank.engine.records_kept() <= 2);
             }
+            rank.engine.free(comm);
+        });
+    });
+}
+
+/// They first try with the dead rank, and with the same tag.
+#[test]
+fn a_group_of_survivors_can_be_created() {
+    each_seed(0..200, |seed| {
+        let kills = [Kill { victim: Process(2), frames: 0 }];
+        Job::new(seed, 4).run_killing(&kills, |rank| async move {
+            let (engine, world) = (&rank.engine, rank.engine.world());
+            rank.start_line().await;
+            let [all, living] = [&[0, 1, 2, 3][..], &[3, 1, 0]]
+                .map(|ranks| world.group().include(ranks.iter().copied()).unwrap());
+            let failed = engine.create_group(world, &all, 5).await;
+            assert_eq!(failed.err(), Some(Error::ProcFailed(Process(2))));
+            let made = engine.create_group(world, &living, 5).await.unwrap().unwrap();
+            assert!(talk(&rank, &made).await);
         });
     });
 }
@@ -288,7 +332,7 @@ fn an_agreement_that_only_the_dead_have_entered_is_forgotten() {
                 _ = rank.engine.agree(rank.engine.world(), 0).await;
             }
         });
-        assert_eq!(ending.agreements_kept[0], 0);
+        assert_eq!(ending.records_kept[0], 0);
     });
 }
 
