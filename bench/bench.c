@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <mpi.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,9 @@
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef HAS_ULFM
+#include <mpi-ext.h>
+#endif
 
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
@@ -107,6 +111,16 @@ static void dup_free(void) {
     MPI_Comm_free(&copy);
 }
 
+#ifdef HAS_ULFM
+static void agree(void) { MPIX_Comm_agree(WORLD, &(int){1}); }
+
+static void shrink_free(void) {
+    MPI_Comm rest;
+    MPIX_Comm_shrink(WORLD, &rest);
+    MPI_Comm_free(&rest);
+}
+#endif
+
 /* No MPI: each rank writes a cache line of its own, which the other polls. */
 static void cache_line(void) {
     static long turn;
@@ -133,6 +147,9 @@ static const struct kernel {
     {"allreduce", allreduce, 1, 1, 0},    {"bcast", bcast, 2, 1, 1},
     {"alltoall", alltoall, 1, 0, 1},      {"dup", dup_free, 1, 1, 0},
     {"line", cache_line, 2, 1, 0},        {"memcpy", copy, 1, 1, 0},
+#ifdef HAS_ULFM
+    {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
+#endif
 };
 
 /* The driver's order can wake all ranks on one CPU, which would punish the MPIs that do not bind.
@@ -189,9 +206,23 @@ static double idle(void) {
     return 1e6 * (seconds(CLOCK_PROCESS_CPUTIME_ID) - used);
 }
 
+/* From the last rank's SIGKILL until this one's receive fails. All have long been waiting by then. */
+static double kill_to_error(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Barrier(WORLD);
+    if (rank == size - 1) {
+        usleep(50000);
+        line[32] = (long)(1e9 * seconds(CLOCK_MONOTONIC));
+        raise(SIGKILL);
+    }
+    require(MPI_Recv(NULL, 0, MPI_BYTE, size - 1, 0, WORLD, IGNORE) != MPI_SUCCESS, "no error came");
+    return 1e6 * seconds(CLOCK_MONOTONIC) - 1e-3 * (double)line[32];
+}
+
 static double answer(const char *name) {
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (!strcmp(name, kernels[i].name)) return measure(&kernels[i]);
+    if (!strcmp(name, "kill")) return kill_to_error();
     require(!strcmp(name, "idle"), "no such kernel");
     return idle();
 }

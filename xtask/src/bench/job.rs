@@ -29,11 +29,14 @@ fn read_line(rank: &mut BufReader<UnixStream>) -> Result<String> {
 }
 
 impl Job {
-    pub fn start(mpi: &Mpi, size: usize, multiple: bool) -> Result<Self> {
+    pub fn start(mpi: &Mpi, row: &Row, multiple: bool) -> Result<Self> {
         let directory = tempfile::tempdir()?;
         let listener = UnixListener::bind(directory.path().join("socket"))?;
         listener.set_nonblocking(true)?;
-        let mut launch = mpi.launch(size);
+        let mut launch = mpi.launch(row.ranks, row.setup);
+        if row.kills() {
+            launch.stderr(Stdio::null());
+        }
         launch.arg(directory.path()).arg(if multiple { "multiple" } else { "single" });
         let launcher = launch
             .stdin(Stdio::null())
@@ -42,7 +45,7 @@ impl Job {
         let mut job = Self { name: mpi.name, launcher, ranks: Vec::new(), _directory: directory };
 
         let mut greeted = Vec::new();
-        for _ in 0..size {
+        for _ in 0..row.ranks {
             let mut rank = BufReader::new(job.accept(&listener)?);
             let greeting = read_line(&mut rank)?;
             let (number, version) = greeting.split_once(' ').context("a rank gave no version")?;
@@ -71,15 +74,17 @@ impl Job {
         bail!("the job of {} did not start", self.name)
     }
 
-    /// Rank 0's microseconds. All ranks are asleep again when this returns.
+    /// Rank 0's microseconds, or the slowest survivor's. All ranks are asleep again when this returns.
     pub fn measure(&mut self, row: &Row) -> Result<f64> {
         let order = format!("{} {}\n", row.kernel, row.bytes);
         let mut ask = || -> Result<f64> {
             self.ranks
                 .iter_mut()
                 .try_for_each(|rank| rank.get_mut().write_all(order.as_bytes()))?;
-            let answers: Vec<_> = self.ranks.iter_mut().map(read_line).collect::<Result<_>>()?;
-            Ok(answers[0].trim().parse()?)
+            let survivors = self.ranks.iter_mut().take(row.ranks - usize::from(row.kills()));
+            let answers = survivors.map(|rank| Ok(read_line(rank)?.trim().parse()?));
+            let answers = answers.collect::<Result<Vec<f64>>>()?;
+            Ok(if row.kills() { answers.into_iter().fold(0.0, f64::max) } else { answers[0] })
         };
         ask().with_context(|| format!("{} failed on the row \"{}\"", self.name, row.title))
     }

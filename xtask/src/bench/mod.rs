@@ -19,7 +19,7 @@ const SLOW_ROUNDS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Measure only these, each KERNEL:BYTES[:RANKS] with a kernel of bench/bench.c
+    /// Measure only these, each [tcp/]KERNEL:BYTES[:RANKS] with a kernel of bench/bench.c
     #[arg(value_name = "ROW")]
     rows: Vec<Row>,
     /// How often each MPI measures each row
@@ -42,18 +42,20 @@ pub fn main(args: &Args) -> Result<()> {
     for round in 0..usize::from(args.rounds) {
         eprint!(".");
         for (row, samples) in rows.iter().zip(&mut samples) {
-            let takers = if row.section == Section::Hardware { 1 } else { mpis.len() };
+            if round >= SLOW_ROUNDS && row.is_slow() {
+                continue;
+            }
+            let most = if row.section == Section::Hardware { 1 } else { mpis.len() };
+            let takers = Vec::from_iter((0..most).filter(|&it| mpis[it].takes(row.setup)));
             // Each MPI goes first equally often.
-            for taker in (round..round + takers).map(|turn| turn % takers) {
-                let job = match jobs.entry((taker, row.ranks)) {
+            for &taker in takers.iter().cycle().skip(round).take(takers.len()) {
+                let start = || Job::start(&mpis[taker], row, args.multiple);
+                let job = match jobs.entry((taker, row.ranks, row.setup)) {
+                    _ if row.kills() => &mut start()?,
                     Entry::Occupied(job) => job.into_mut(),
-                    Entry::Vacant(place) => {
-                        place.insert(Job::start(&mpis[taker], row.ranks, args.multiple)?)
-                    }
+                    Entry::Vacant(place) => place.insert(start()?),
                 };
-                if round < SLOW_ROUNDS || !row.is_slow() {
-                    samples[taker].push(job.measure(row)?);
-                }
+                samples[taker].push(job.measure(row)?);
             }
         }
     }

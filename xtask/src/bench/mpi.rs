@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use super::rows::Setup;
 use crate::install::stage;
 use crate::venv::venv;
 use crate::workspace::{execute, root, target_dir};
@@ -32,6 +33,7 @@ impl Mpi {
         let mpi = Self { name, prefix, program };
         let mut compile = mpi.command("mpicc");
         compile.args(["-O2", "-Wall", "-Wextra", "-Werror"]).arg(root().join("bench/bench.c"));
+        compile.args(mpi.takes(Setup::Tolerant).then_some("-DHAS_ULFM"));
         execute(compile.arg("-o").arg(&mpi.program))?;
         Ok(mpi)
     }
@@ -46,11 +48,31 @@ impl Mpi {
         command
     }
 
-    pub fn launch(&self, ranks: usize) -> Command {
+    /// The ULFM calls of MPICH and Intel MPI crash. Over TCP the peers are the two open ones.
+    pub fn takes(&self, setup: Setup) -> bool {
+        match setup {
+            Setup::Default => true,
+            Setup::Tolerant => matches!(self.name, "Muster" | "Open MPI"),
+            Setup::Tcp => self.name != "Intel",
+        }
+    }
+
+    pub fn launch(&self, ranks: usize, setup: Setup) -> Command {
         let mut command = self.command("mpiexec");
         if self.name == "Open MPI" {
             command.args(["--allow-run-as-root", "--oversubscribe"]);
         }
+        let flags = match (setup, self.name) {
+            (Setup::Default, _) => "",
+            (Setup::Tolerant, _) => "--with-ft ulfm",
+            (Setup::Tcp, "Muster") => "-genv MUSTER_TRANSPORT tcp",
+            (Setup::Tcp, "MPICH") => {
+                "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi \
+                 -genv FI_PROVIDER tcp -genv FI_TCP_IFACE lo"
+            }
+            (Setup::Tcp, _) => "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo",
+        };
+        command.args(flags.split_whitespace());
         command.args(["-n", &ranks.to_string()]).arg(&self.program);
         command
     }

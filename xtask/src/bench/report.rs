@@ -1,7 +1,7 @@
 //! Medians and ratios, as a Markdown table.
 
 use super::Samples;
-use super::rows::{Row, Section};
+use super::rows::{Row, Section, Setup};
 
 fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
@@ -11,10 +11,11 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 /// Muster's time over that of the peer against which it does worst. Times are divided round by
 /// round before the median is taken, since the machine's speed drifts between rounds.
 fn ratio(samples: &Samples) -> Option<f64> {
-    let against = |peer: &Vec<f64>| {
-        median(samples[0].iter().zip(peer).map(|(ours, its)| ours / its).collect())
-    };
-    samples[1..].iter().filter_map(against).max_by(f64::total_cmp)
+    samples[1..].iter().filter_map(|peer| over(&samples[0], peer)).max_by(f64::total_cmp)
+}
+
+fn over(ours: &[f64], theirs: &[f64]) -> Option<f64> {
+    median(ours.iter().zip(theirs).map(|(ours, its)| ours / its).collect())
 }
 
 /// Three significant digits, and no exponent.
@@ -34,15 +35,29 @@ pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
     let mut text =
         line("Median, µs", names.iter().chain(&["Ratio"]).map(|&name| name.into()).collect());
     text += &line(&"-".repeat(36), vec!["-------:".into(); names.len() + 1]);
-    let mut ratios = Vec::new();
-    for (row, samples) in rows.iter().zip(samples) {
+    let measured = || rows.iter().zip(samples);
+    for (row, samples) in measured() {
         let medians = samples.iter().map(|times| median(times.clone()));
         text += &line(&row.title, medians.chain([ratio(samples)]).map(figure).collect());
-        ratios.extend(ratio(samples).filter(|_| row.section == Section::PointToPoint));
     }
-    if let Some(worst) = ratios.iter().copied().max_by(f64::total_cmp) {
-        let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
-        text += &format!("\nPoint-to-point ratios: geometric mean {mean:.2}, worst {worst:.2}\n");
+    let on_one_host = |row: &Row| row.section == Section::PointToPoint && row.setup != Setup::Tcp;
+    let over_tcp = |row: &Row| row.setup == Setup::Tcp;
+    for (name, counts) in [("Point-to-point", on_one_host as fn(&Row) -> bool), ("TCP", over_tcp)] {
+        let ratios = measured().filter(|(row, _)| counts(row)).filter_map(|(_, it)| ratio(it));
+        let ratios = Vec::from_iter(ratios);
+        if let Some(worst) = ratios.iter().copied().max_by(f64::total_cmp) {
+            let mean = (ratios.iter().map(|it| it.ln()).sum::<f64>() / ratios.len() as f64).exp();
+            text += &format!("\n{name} ratios: geometric mean {mean:.2}, worst {worst:.2}\n");
+        }
+    }
+    for (agree, ours) in measured().filter(|(row, _)| row.kernel == "agree") {
+        let twin = ("allreduce", 8, agree.ranks, Setup::Default);
+        let allreduce =
+            measured().find(|(it, _)| (&*it.kernel, it.bytes, it.ranks, it.setup) == twin);
+        if let Some(ratio) = allreduce.and_then(|(_, theirs)| over(&ours[0], &theirs[0])) {
+            let ranks = agree.ranks;
+            text += &format!("\nAgree over Muster's 8 B allreduce, {ranks} ranks: {ratio:.2}\n");
+        }
     }
     text
 }
@@ -66,5 +81,16 @@ mod tests {
         assert!(text.contains("|barrier:0|300|100|200|3.00|"), "{text}");
         assert!(text.contains("|line:0|0.0500||||"), "{text}");
         assert!(text.ends_with("geometricmean0.25,worst0.50\n"), "{text}");
+    }
+
+    #[test]
+    fn tcp_has_its_own_mean_and_agree_is_set_against_allreduce() {
+        let rows = ["tcp/allreduce:8", "tcp/stream:8", "allreduce:8", "agree:0"];
+        let samples = [[8.0, 4.0], [1.0, 8.0], [2.0, 1.0], [3.0, 9.0]];
+        let samples = samples.map(|times| times.map(|time| vec![time]).to_vec());
+        let text = table(&["A", "B"], &rows.map(|row| row.parse().unwrap()), &samples);
+        let summary = "|\n\nTCP ratios: geometric mean 0.50, worst 2.00\n\n\
+                       Agree over Muster's 8 B allreduce, 2 ranks: 1.50\n";
+        assert!(text.ends_with(summary), "{text}");
     }
 }

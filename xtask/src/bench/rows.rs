@@ -6,11 +6,21 @@ use anyhow::{Error, Result, bail};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
-    /// The rows of the geometric mean.
+    /// The rows of the geometric mean on shared memory.
     PointToPoint,
     Other,
     /// No MPI takes part.
     Hardware,
+}
+
+/// How a row's jobs are launched.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Setup {
+    Default,
+    /// With ULFM turned on.
+    Tolerant,
+    /// All traffic goes over TCP on loopback.
+    Tcp,
 }
 
 #[derive(Clone)]
@@ -20,11 +30,17 @@ pub struct Row {
     pub bytes: u32,
     pub ranks: usize,
     pub section: Section,
+    pub setup: Setup,
 }
 
 impl Row {
     pub fn is_slow(&self) -> bool {
-        self.kernel == "idle"
+        self.kernel == "idle" || self.kills()
+    }
+
+    /// The last rank dies, so the job serves only once.
+    pub fn kills(&self) -> bool {
+        self.kernel == "kill"
     }
 }
 
@@ -32,21 +48,29 @@ impl FromStr for Row {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (kernel, bytes, ranks) = match text.split(':').collect::<Vec<_>>()[..] {
+        let over_tcp = text.strip_prefix("tcp/");
+        let (kernel, bytes, ranks) = match over_tcp.unwrap_or(text).split(':').collect::<Vec<_>>()[..]
+        {
             [kernel, bytes] => (kernel, bytes, "2"),
             [kernel, bytes, ranks] => (kernel, bytes, ranks),
-            _ => bail!("a row is KERNEL:BYTES or KERNEL:BYTES:RANKS"),
+            _ => bail!("a row is [tcp/]KERNEL:BYTES[:RANKS]"),
         };
         let section = match kernel {
             "pingpong" | "mprobe" | "stream" | "vector" | "posted" => Section::PointToPoint,
             "line" | "memcpy" => Section::Hardware,
             _ => Section::Other,
         };
+        let setup = match (kernel, over_tcp) {
+            ("agree" | "shrink" | "kill", Some(_)) => bail!("{kernel} is not measured over TCP"),
+            ("agree" | "shrink" | "kill", None) => Setup::Tolerant,
+            (_, Some(_)) => Setup::Tcp,
+            (_, None) => Setup::Default,
+        };
         let (bytes, ranks) = (bytes.parse()?, ranks.parse()?);
         if ranks < 2 || (ranks > 2 && (section != Section::Other || kernel == "idle")) {
             bail!("{kernel} cannot run on {ranks} ranks");
         }
-        Ok(Self { title: text.into(), kernel: kernel.into(), bytes, ranks, section })
+        Ok(Self { title: text.into(), kernel: kernel.into(), bytes, ranks, section, setup })
     }
 }
 
@@ -69,6 +93,21 @@ pub fn standard() -> Vec<Row> {
         ("Barrier, 8 ranks", "barrier:0:8"),
         ("Allreduce 8 B, 8 ranks", "allreduce:8:8"),
         ("CPU time while waiting 1 s", "idle:0"),
+        ("Agree", "agree:0"),
+        ("Agree, 8 ranks", "agree:0:8"),
+        ("Shrink and free", "shrink:0"),
+        ("Shrink and free, 8 ranks", "shrink:0:8"),
+        ("From a kill to the error", "kill:0"),
+        ("From a kill to all errors, 8 ranks", "kill:0:8"),
+        ("TCP ping-pong 8 B", "tcp/pingpong:8"),
+        ("TCP ping-pong 4 KiB", "tcp/pingpong:4096"),
+        ("TCP ping-pong 64 KiB", "tcp/pingpong:65536"),
+        ("TCP ping-pong 4 MiB", "tcp/pingpong:4194304"),
+        ("TCP matched-probe ping-pong 256 B", "tcp/mprobe:256"),
+        ("TCP stream of 8 B messages, each", "tcp/stream:8"),
+        ("TCP vector of doubles, 512 KiB", "tcp/vector:524288"),
+        ("TCP allreduce 8 B", "tcp/allreduce:8"),
+        ("TCP allreduce 4 MiB", "tcp/allreduce:4194304"),
         ("One cache line between cores", "line:0"),
         ("One memcpy of 4 MiB", "memcpy:4194304"),
     ];
