@@ -47,6 +47,22 @@ fn heat_fails_if_its_halos_are_lost() {
 }
 
 #[test]
+fn heat_gives_the_same_bits_whoever_dies() {
+    let directory = tempfile::tempdir().unwrap();
+    let heat = build("heat_recovery", directory.path(), &[]);
+    let solve = |kills: &str| {
+        shared(|| mpiexec("--with-ft ulfm -n 6").arg(&heat).args(kills.split_whitespace()).run())
+    };
+    let whole = solve("");
+    let answer = whole.succeeded().silently().stdout.lines().last().unwrap();
+    assert!(answer.ends_with(": correct"), "{whole}");
+    for (kills, left) in [("0:0", 5), ("2:110 3:110 5:111", 3), ("0:9 1:400 2:800 3:1664 5:1", 1)] {
+        solve(kills).succeeded().printed([&format!("{left} of 6 ranks finished"), answer]);
+    }
+    solve("1:2x").exited_with(2).mentioned(&["usage: heat_recovery"]);
+}
+
+#[test]
 fn the_manager_finishes_every_task_with_the_workers_that_are_left() {
     let directory = tempfile::tempdir().unwrap();
     let workers = build("workers", directory.path(), &[]);

@@ -90,7 +90,7 @@ fn cxx(prefix: &Path, directory: &Path) -> Result<String> {
         // C++98 has no `long long`, which MPI requires.
         output_of(mpicxx.arg("-Wno-long-long").arg(&source).arg("-o").arg(&program))?;
     }
-    let job = Job { prefix, directory, ranks: 2, time_limit: Duration::from_secs(60) };
+    let job = Job { prefix, directory, ranks: 2, time_limit: Duration::from_secs(60), flags: &[] };
     let outputs = job.run(&program, &[] as &[&str])?;
     ensure!(outputs == ["2 ranks\n"; 2], "it printed {outputs:?}");
     Ok(format!("no warning as {}, and it runs", standards.join(", ")))

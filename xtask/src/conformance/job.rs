@@ -21,16 +21,18 @@ pub struct Job<'a> {
     pub directory: &'a Path,
     pub ranks: usize,
     pub time_limit: Duration,
+    /// For `mpiexec`.
+    pub flags: &'a [&'a str],
 }
 
 impl Job<'_> {
     /// Each rank's output, if the job ends in time with status 0 and every rank loaded Muster.
     pub fn run(&self, program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<String>> {
-        let Job { prefix, directory, ranks, time_limit } = *self;
+        let Job { prefix, directory, ranks, time_limit, flags } = *self;
         // mpiexec ends all that the job started: at its time limit, and when it is killed itself.
         let mut mpiexec = Command::new(prefix.join("bin/mpiexec"));
         mpiexec.args(["-n", &ranks.to_string(), "--timeout", &time_limit.as_secs().to_string()]);
-        mpiexec.args(["--merge-stderr-to-stdout", "-outfile-pattern", "output.%r"]);
+        mpiexec.args(flags).args(["--merge-stderr-to-stdout", "-outfile-pattern", "output.%r"]);
         mpiexec.args(["sh", "-c", RECORD_LOADING]).arg(directory).arg(program).args(arguments);
         mpiexec.current_dir(directory).stdin(Stdio::null());
         mpiexec.env("LD_LIBRARY_PATH", prefix.join("lib"));

@@ -8,7 +8,7 @@ pub enum Reason {
     Needs(&'static str),
     /// It fails on MPICH too: the wheel treats eight optional Fortran types as null.
     WheelLacksFortranTypes,
-    /// The wheel never calls our fault tolerance functions, so a pass would prove nothing.
+    /// The wheel never calls our fault tolerance functions, so the `ulfm` suite runs it instead.
     WheelEmulatesUlfm,
 }
 

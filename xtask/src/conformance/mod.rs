@@ -6,6 +6,7 @@ mod job;
 mod left_out;
 mod loader;
 mod mpi4py;
+mod ulfm;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -32,6 +33,8 @@ enum Suite {
     Imb,
     /// The tests of mpi4py
     Mpi4py,
+    /// Fault tolerance from mpi4py, built from source
+    Ulfm,
 }
 
 /// One run of the command, and its tally.
@@ -53,6 +56,7 @@ pub fn main(args: &Args) -> Result<()> {
             Suite::Abi => ("abi", abi::run(&mut checks)),
             Suite::Imb => ("imb", imb::run(&mut checks)),
             Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks)),
+            Suite::Ulfm => ("ulfm", ulfm::run(&mut checks)),
         };
         if let Err(error) = installed {
             checks.failed += 1;

@@ -14,11 +14,15 @@ use crate::venv::venv;
 use crate::workspace::root;
 
 const VERSION: &str = "4.1.2";
-const NUMPY: &str = "numpy==2.4.6";
+pub const NUMPY: &str = "numpy==2.4.6";
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
+pub fn requirement() -> String {
+    format!("mpi4py=={VERSION}")
+}
+
 pub fn run(checks: &mut Checks) -> Result<()> {
-    let python = venv("mpi4py", &[&format!("mpi4py=={VERSION}"), NUMPY])?.join("bin/python");
+    let python = venv("mpi4py", &[&requirement(), NUMPY])?.join("bin/python");
     let main = sources(&python, &checks.directory)?.join("test/main.py");
     let runner = root().join("xtask/src/conformance/mpi4py_main.py");
     let mut arguments =
@@ -33,23 +37,26 @@ pub fn run(checks: &mut Checks) -> Result<()> {
     }
     for ranks in 1..=3 {
         checks.check(&format!("mpi4py-{ranks}"), |prefix, directory| {
-            let job = Job { prefix, directory, ranks, time_limit: TIME_LIMIT };
-            let outputs = job.run(&python, &arguments)?;
-            let mut counts = Vec::new();
-            for (rank, output) in outputs.iter().enumerate() {
-                // A process that missed its job would call itself rank 0, and pass alone.
-                ensure!(output.contains(&format!("[{rank}@")), "rank {rank} ran as another");
-                counts.push(tally(output).with_context(|| format!("rank {rank} did not pass"))?);
-            }
-            let (passed, skipped) = counts[0];
+            let job = Job { prefix, directory, ranks, time_limit: TIME_LIMIT, flags: &[] };
+            let (passed, skipped) = tallies(&job.run(&python, &arguments)?)?[0];
             Ok(format!("rank 0 passed {passed} tests and skipped {skipped}"))
         });
     }
     Ok(())
 }
 
+/// Each rank's [`tally`].
+pub fn tallies(outputs: &[String]) -> Result<Vec<(usize, usize)>> {
+    let of_rank = |(rank, output): (usize, &String)| {
+        // A process that missed its job would call itself rank 0, and pass alone.
+        ensure!(output.contains(&format!("[{rank}@")), "rank {rank} ran as another");
+        tally(output).with_context(|| format!("rank {rank} did not pass"))
+    };
+    outputs.iter().enumerate().map(of_rank).collect()
+}
+
 /// The unpacked source distribution.
-fn sources(python: &Path, directory: &Path) -> Result<PathBuf> {
+pub fn sources(python: &Path, directory: &Path) -> Result<PathBuf> {
     let name = format!("mpi4py-{VERSION}");
     let sources = directory.join(&name);
     if !sources.is_dir() {
@@ -57,7 +64,7 @@ fn sources(python: &Path, directory: &Path) -> Result<PathBuf> {
         let scratch = tempfile::tempdir_in(directory)?;
         let mut pip = Command::new(python);
         pip.args(["-m", "pip", "download", "--no-deps", "--no-binary=mpi4py"]);
-        output_of(pip.arg(format!("mpi4py=={VERSION}")).current_dir(&scratch))?;
+        output_of(pip.arg(requirement()).current_dir(&scratch))?;
         let archive = format!("{name}.tar.gz");
         output_of(Command::new("tar").args(["-xzf", &archive]).current_dir(&scratch))?;
         fs::rename(scratch.path().join(name), &sources)?;
