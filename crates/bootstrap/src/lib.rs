@@ -4,12 +4,14 @@
 //! starts a thread only to abort, leaves the environment alone and opens descriptors close-on-exec.
 //! It may touch the environment (to read), one Unix socket to the node daemon, and C's streams.
 
+mod connect;
 mod foreign;
 mod guest;
 mod membership;
 pub mod settings;
 pub mod wire;
 
+pub use connect::{ConnectError, connect};
 pub use foreign::LAUNCHER_MARKERS;
 pub use membership::{InitialErrhandler, JoinError, Membership, abort_status, join};
 pub use settings::{Settings, SettingsError};

@@ -257,7 +257,7 @@ pub fn abort_status(code: i32) -> u8 {
     if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
 }
 
-fn say(line: &str) {
+pub(crate) fn say(line: &str) {
     // One write keeps the line whole, and a closed stderr is no reason to panic.
     let _ = io::stderr().write_all(format!("muster: {line}\n").as_bytes());
 }

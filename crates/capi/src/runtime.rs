@@ -8,7 +8,6 @@ use std::thread::{self, ThreadId};
 
 use muster_bootstrap::{InitialErrhandler, Membership, Settings};
 use muster_engine::{Background, Config, Engine, Process};
-use muster_transport::shm::{self, Segment, SharedMemory};
 use parking_lot::Mutex;
 
 use crate::abi::*;
@@ -94,14 +93,7 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
     let settings = Settings::from_env()?;
     let mut membership = muster_bootstrap::join()?;
     let (process, world_size) = (Process(membership.rank as u32), membership.size);
-    if let Some(launcher) = membership.launcher_pid.filter(|_| settings.single_copy) {
-        shm::admit_descendants_of(launcher);
-    }
-    membership.skip_exchange();
-    let file = membership.segment.take().expect("a new member has the segment");
-    let segment = Segment::map(file, world_size).map_err(muster_bootstrap::JoinError::Segment)?;
-    // SAFETY: the launcher gives each rank to one process, and a process gets here once.
-    let transport = unsafe { SharedMemory::new(segment, process, settings.single_copy) }?;
+    let transport = muster_bootstrap::connect(&settings, &mut membership)?;
     let config = Config {
         process,
         world_size,
@@ -109,10 +101,10 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
         unexpected_limit: settings.unexpected_limit,
         direct_threshold: DIRECT_THRESHOLD,
         spin_time: settings.spin_time,
-        crowded: world_size > membership.usable_cpus,
+        crowded: membership.local_size > membership.usable_cpus,
         algorithm: None,
     };
-    let mut engine = Engine::new(Box::new(transport), config);
+    let mut engine = Engine::new(transport, config);
     if thread_level != MPI_THREAD_MULTIPLE {
         // SAFETY: that is what the program has promised by its thread level.
         unsafe { engine.assume_serialized() };

@@ -1,12 +1,16 @@
 //! Moves frames in order between two processes.
 //!
 //! A transport knows nothing of tags, communicators or matching: a frame is an opaque header and
-//! some bytes. This crate may touch shared memory and other processes' address spaces.
+//! some bytes. This crate may touch shared memory, other processes' address spaces, sockets and
+//! libfabric. It installs no signal handler and starts no thread.
 
 mod copy;
 mod directory;
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod net;
 pub mod shm;
+pub mod tcp;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -155,6 +159,9 @@ pub trait Transport: Send {
     ) {
         unreachable!("a transport that lends nothing is offered nothing");
     }
+
+    /// Tells the peers that this process may end at any time now, and that this is in order.
+    fn leave(&mut self) {}
 
     /// Whether every frame so far would reach its living peer if this process ended now.
     /// [`Self::receive`] moves towards that.

@@ -60,6 +60,7 @@ impl Engine {
             self.block_on(self.reach_agreement(self.world(), u32::MAX, u64::MAX));
             self.wait_state(|state| (!state.peers.has_backlog()).then_some(()));
         }
+        self.with(|state| state.transport.leave());
         self.wait_state(|state| state.transport.is_flushed().then_some(()));
     }
 }

@@ -3,12 +3,25 @@
 pub mod auth;
 #[cfg(test)]
 mod auth_tests;
+mod bell;
+mod card;
 pub mod interfaces;
 #[cfg(test)]
 mod interfaces_tests;
+mod job;
+mod mixed;
+pub(crate) mod poller;
+mod span;
+mod wire;
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+
+pub use card::{Card, CardError};
+pub use job::{Job, Reporter};
+pub use mixed::Mixed;
+pub(crate) use span::Span;
+pub use wire::{Occasion, Wire};
 
 /// Moves a new descriptor out of the place of a standard stream that the program has closed.
 pub(crate) fn above_stdio(descriptor: OwnedFd) -> io::Result<OwnedFd> {

@@ -1,6 +1,6 @@
 //! Shared memory between the ranks of one host.
 
-mod bell;
+pub(crate) mod bell;
 mod cache;
 mod direct;
 mod ring;
@@ -87,6 +87,20 @@ impl SharedMemory {
             news_seen: 0,
             dying: Vec::new(),
         })
+    }
+
+    pub(crate) fn bell(&self) -> RankBell {
+        RankBell { segment: Arc::clone(&self.segment), rank: self.me }
+    }
+
+    /// Takes a rank for dead, whether or not the segment says so yet.
+    pub(crate) fn bury(&mut self, rank: Process) {
+        self.read_news();
+        let peer = &mut self.peers[rank.index()];
+        if !peer.known_dead {
+            (peer.known_dead, peer.access) = (true, Access::Denied);
+            self.dying.push(rank);
+        }
     }
 
     #[inline(always)]
@@ -267,25 +281,32 @@ impl Transport for SharedMemory {
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {
-        Arc::new(RankBell { segment: Arc::clone(&self.segment), rank: self.me })
+        Arc::new(self.bell())
     }
 }
 
-struct RankBell {
+pub(crate) struct RankBell {
     segment: Arc<Segment>,
     rank: Process,
 }
 
+impl RankBell {
+    #[inline]
+    pub fn get(&self) -> &bell::Bell {
+        &self.segment.mailbox(self.rank).bell
+    }
+}
+
 impl Doorbell for RankBell {
     fn arm(&self) -> u32 {
-        self.segment.mailbox(self.rank).bell.arm()
+        self.get().arm()
     }
 
     fn sleep(&self, ticket: u32, limit: Duration) -> bool {
-        self.segment.mailbox(self.rank).bell.sleep(ticket, limit)
+        self.get().sleep(ticket, limit)
     }
 
     fn ring(&self) {
-        self.segment.mailbox(self.rank).bell.ring();
+        self.get().ring();
     }
 }

@@ -1,0 +1,69 @@
+//! Entry points that put any bytes through what decodes the network's. A panic is a finding.
+
+use crate::net::Card;
+use crate::net::auth::{Handshake, Party, Step};
+use crate::tcp::frame::{Decoder, Item};
+
+/// A TCP stream gives the same items however it is cut. The first byte chooses the cuts.
+pub fn frames(input: &[u8]) {
+    let Some((&cut, stream)) = input.split_first() else { return };
+    assert_eq!(
+        decode(stream, usize::MAX, false),
+        decode(stream, usize::from(cut) + 1, cut % 2 == 0)
+    );
+}
+
+/// A record of the stream's items, read `most` bytes at a time and perhaps past the decoder.
+fn decode(mut stream: &[u8], most: usize, direct: bool) -> Vec<u64> {
+    let (mut decoder, mut record) = (Decoder::default(), Vec::new());
+    let body = |token: u32, byte: &u8| u64::from(token) << 8 | u64::from(*byte);
+    loop {
+        match decoder.next() {
+            Err(_) => return [record, vec![u64::MAX]].concat(),
+            Ok(Some(Item::Farewell)) => record.push(u64::MAX - 1),
+            Ok(Some(Item::Body { token, bytes })) => {
+                record.extend(bytes.iter().map(|it| body(token, it)))
+            }
+            Ok(Some(Item::Frame)) => {
+                let (header, payload) = decoder.take_frame();
+                record.extend(header.into_iter().chain(payload.iter().map(|&byte| byte.into())));
+            }
+            Ok(None) if stream.is_empty() => return record,
+            Ok(None) => {
+                let most = most.min(stream.len());
+                let len = if let Some((token, left)) = decoder.awaited_body().filter(|_| direct) {
+                    let len = left.min(most);
+                    record.extend(stream[..len].iter().map(|it| body(token, it)));
+                    decoder.skip_body(len);
+                    len
+                } else {
+                    let room = decoder.room(direct);
+                    let len = room.len().min(most);
+                    room[..len].copy_from_slice(&stream[..len]);
+                    decoder.filled(len);
+                    len
+                };
+                assert!(len > 0, "the decoder has no room");
+                stream = &stream[len..];
+            }
+        }
+    }
+}
+
+/// Neither side of a handshake answers one who lacks the secret.
+pub fn handshake(input: &[u8]) {
+    let (secret, me) = (crate::net::random().unwrap(), Party::Rank(0));
+    let caller = Handshake::call(&secret, me, Party::Rank(1)).unwrap().0;
+    for mut side in [caller, Handshake::answer(&secret, me).unwrap()] {
+        for piece in input.chunks(usize::from(input.last().copied().unwrap_or(0)) + 1) {
+            assert!(matches!(side.receive(piece), Ok(Step::More) | Err(_)));
+        }
+    }
+}
+
+/// A card that decodes is the one that encodes so.
+pub fn card(input: &[u8]) {
+    if let Ok(card) = Card::decode(input) {
+        assert_eq!(card.encode(), input);
+    }
+}

@@ -1,0 +1,264 @@
+//! Shared memory within the host, and a network beyond it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::bell::NetworkBell;
+use super::{Occasion, Wire};
+use crate::shm::SharedMemory;
+use crate::{Denied, Directory, Doorbell, Event, Header, Landing, Process, Transport};
+
+/// Events from shared memory before the network gets a turn.
+const BURST: u32 = 32;
+/// The time between polls of the network while the traffic is in shared memory. A system call
+/// takes longer than a message does there.
+const GLANCE: Duration = Duration::from_micros(5);
+
+/// The transport of a job that uses a network. Peers are world ranks.
+pub struct Mixed<W> {
+    near: SharedMemory,
+    far: Far<W>,
+    routes: Routes,
+    /// The world rank of each rank of the segment.
+    residents: Vec<Process>,
+    deaths_seen: usize,
+    burst: u32,
+}
+
+struct Routes {
+    directory: Arc<Directory>,
+    me: Process,
+    host: u32,
+    shares_memory: bool,
+}
+
+impl Routes {
+    /// The peer's rank in the segment, if that is the way to it.
+    #[inline]
+    fn near(&self, peer: Process) -> Option<Process> {
+        (peer == self.me || self.shares_memory && self.directory.host(peer) == self.host)
+            .then(|| Process(self.directory.local_index(peer) as u32))
+    }
+}
+
+struct Far<W> {
+    wire: W,
+    bell: Arc<NetworkBell>,
+    /// The latest frame, in or out, took the network.
+    is_busy: bool,
+    polled: Instant,
+}
+
+impl<W: Wire> Far<W> {
+    #[inline]
+    fn has_event(&mut self) -> bool {
+        if self.wire.has_event() {
+            return true;
+        }
+        let (now, woken) = (Instant::now(), self.bell.take_woken());
+        let armed = self.bell.mailbox.get().is_armed();
+        if !(self.is_busy || woken || armed || now - self.polled >= GLANCE) {
+            return false;
+        }
+        self.polled = now;
+        if !self.wire.poll(Occasion { now, woken, armed }) {
+            return false;
+        }
+        // What this thread has taken from the network can no longer wake another.
+        self.bell.ring();
+        self.wire.has_event()
+    }
+
+    #[inline]
+    fn take_event(&mut self) -> Option<Event<'_>> {
+        self.is_busy = true;
+        Some(self.wire.take_event())
+    }
+}
+
+impl<W: Wire> Mixed<W> {
+    /// `near` has joined the segment of the host of `me`. Unless `shares_memory`, it carries only
+    /// what this process sends to itself.
+    pub fn new(
+        near: SharedMemory,
+        wire: W,
+        directory: Arc<Directory>,
+        me: Process,
+        shares_memory: bool,
+    ) -> io::Result<Self> {
+        let (host, ranks) = (directory.host(me), (0..directory.size() as u32).map(Process));
+        let residents = ranks.filter(|&rank| directory.host(rank) == host).collect();
+        let bell = Arc::new(NetworkBell::new(near.bell(), wire.descriptor())?);
+        let far = Far { wire, bell, is_busy: true, polled: Instant::now() };
+        let routes = Routes { directory, me, host, shares_memory };
+        Ok(Self { near, far, routes, residents, deaths_seen: 0, burst: 0 })
+    }
+
+    #[inline]
+    fn route_frame(&mut self, to: Process) -> Option<Process> {
+        let near = self.routes.near(to);
+        self.far.is_busy = near.is_none();
+        near
+    }
+
+    #[cold]
+    fn bury(&mut self, dead: Process) {
+        self.deaths_seen += 1;
+        match self.routes.near(dead) {
+            Some(near) => self.near.bury(near),
+            None => self.far.wire.bury(dead),
+        }
+        self.far.is_busy = true;
+    }
+}
+
+impl<W: Wire> Transport for Mixed<W> {
+    fn fragment(&self, to: Process, total: usize) -> usize {
+        match self.routes.near(to) {
+            Some(near) if to == self.routes.me && total == 0 => {
+                self.near.fragment(near, 0).min(self.far.wire.fragment())
+            }
+            Some(near) => self.near.fragment(near, total),
+            None => self.far.wire.fragment(),
+        }
+    }
+
+    fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]> {
+        match self.route_frame(to) {
+            Some(near) => self.near.reserve(near, len),
+            None => self.far.wire.reserve(to, len),
+        }
+    }
+
+    fn commit(&mut self, to: Process, header: &Header) {
+        match self.routes.near(to) {
+            Some(near) => self.near.commit(near, header),
+            None => self.far.wire.commit(to, header),
+        }
+    }
+
+    unsafe fn send(
+        &mut self,
+        to: Process,
+        header: &Header,
+        payload: *const u8,
+        len: usize,
+    ) -> bool {
+        match self.route_frame(to) {
+            // SAFETY: the caller's promise is the same.
+            Some(near) => unsafe { self.near.send(near, header, payload, len) },
+            None if len == 0 => self.far.wire.send(to, header, &[]),
+            None => {
+                // SAFETY: the caller vouches for these bytes.
+                let payload = unsafe { std::slice::from_raw_parts(payload, len) };
+                self.far.wire.send(to, header, payload)
+            }
+        }
+    }
+
+    fn receive(&mut self) -> Option<Event<'_>> {
+        while let Some(dead) = self.routes.directory.death(self.deaths_seen) {
+            self.bury(dead);
+        }
+        if self.burst >= BURST {
+            self.burst = 0;
+            if self.far.has_event() {
+                return self.far.take_event();
+            }
+        }
+        match self.near.receive() {
+            Some(Event::Frame { from, header, payload }) => {
+                (self.burst, self.far.is_busy) = (self.burst + 1, false);
+                return Some(Event::Frame { from: self.residents[from.index()], header, payload });
+            }
+            Some(Event::Died(near)) => {
+                let dead = self.residents[near.index()];
+                if self.routes.near(dead).is_some() {
+                    return Some(Event::Died(dead));
+                }
+                self.far.wire.bury(dead);
+                // The segment may have more to tell.
+                self.far.bell.ring();
+            }
+            _ => {}
+        }
+        if self.far.has_event() { self.far.take_event() } else { None }
+    }
+
+    fn is_direct(&mut self, peer: Process) -> bool {
+        self.routes.near(peer).is_some_and(|near| self.near.is_direct(near))
+    }
+
+    fn favours_frames(&mut self, peer: Process, len: usize) -> bool {
+        self.routes.near(peer).is_some_and(|near| self.near.favours_frames(near, len))
+    }
+
+    unsafe fn read_direct(
+        &mut self,
+        peer: Process,
+        remote: u64,
+        local: *mut u8,
+        len: usize,
+    ) -> Result<(), Denied> {
+        let near = self.routes.near(peer).ok_or(Denied)?;
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.near.read_direct(near, remote, local, len) }
+    }
+
+    unsafe fn write_direct(
+        &mut self,
+        peer: Process,
+        remote: u64,
+        local: *const u8,
+        len: usize,
+    ) -> Result<(), Denied> {
+        let near = self.routes.near(peer).ok_or(Denied)?;
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.near.write_direct(near, remote, local, len) }
+    }
+
+    unsafe fn lend(
+        &mut self,
+        from: Process,
+        token: u32,
+        local: *mut u8,
+        len: usize,
+    ) -> Option<Landing> {
+        if self.routes.near(from).is_some() {
+            return None;
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.far.wire.lend(from, token, local, len) }
+    }
+
+    unsafe fn place(
+        &mut self,
+        to: Process,
+        token: u32,
+        landing: Landing,
+        local: *const u8,
+        len: usize,
+    ) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.far.wire.place(to, token, landing, local, len) };
+        // It may have left at once.
+        self.far.bell.ring();
+    }
+
+    fn leave(&mut self) {
+        self.far.wire.leave();
+    }
+
+    fn is_flushed(&mut self) -> bool {
+        self.far.wire.is_flushed()
+    }
+
+    fn host(&self, process: Process) -> u32 {
+        self.routes.directory.host(process)
+    }
+
+    fn doorbell(&self) -> Arc<dyn Doorbell> {
+        Arc::clone(&self.far.bell) as _
+    }
+}

@@ -1,0 +1,104 @@
+//! Reading and writing a connection, and what its kernel knows of the other host.
+
+use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, sockopt};
+
+/// Since Linux 6.15: the longest pause between retransmissions, or between probes of a full peer.
+const TCP_RTO_MAX_MS: libc::c_int = 44;
+/// The most seconds or probes that all keepalive options take.
+const KEEPALIVE_LIMIT: u64 = 127;
+
+/// Zero if it would block.
+#[inline]
+fn moved(result: rustix::io::Result<usize>) -> io::Result<usize> {
+    match result {
+        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        other => Ok(other?),
+    }
+}
+
+/// Zero if it would block. The end of the stream is an error.
+#[inline]
+pub fn checked_read(result: rustix::io::Result<usize>) -> io::Result<usize> {
+    match result {
+        Ok(0) => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection")),
+        other => moved(other),
+    }
+}
+
+#[inline]
+pub fn read(socket: impl AsFd, room: &mut [u8]) -> io::Result<usize> {
+    checked_read(rustix::net::recv(socket, room, RecvFlags::empty()).map(|(len, _)| len))
+}
+
+/// Writes what fits of both parts.
+#[inline]
+pub fn write(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    moved(if second.is_empty() {
+        rustix::net::send(socket, first, SendFlags::NOSIGNAL)
+    } else {
+        let (parts, mut none) = ([first, second].map(IoSlice::new), SendAncillaryBuffer::default());
+        rustix::net::sendmsg(socket, &parts, &mut none, SendFlags::NOSIGNAL)
+    })
+}
+
+/// Writes a message of the handshake, for which a new connection always has room.
+pub fn write_whole(socket: impl AsFd, message: &[u8]) -> io::Result<()> {
+    let is_whole = write(socket, message, &[])? == message.len();
+    if is_whole { Ok(()) } else { Err(Errno::NOBUFS.into()) }
+}
+
+/// Whether the process or the system has run out of descriptors.
+pub fn is_exhaustion(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+}
+
+/// Makes writes leave at once, and an idle connection fail once the other host has been silent for
+/// about `patience`. That host's kernel answers for a process that is stopped.
+pub fn configure(socket: impl AsFd, patience: Option<Duration>) -> io::Result<()> {
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    let Some(patience) = patience else { return Ok(()) };
+    let seconds = patience.as_secs().min(KEEPALIVE_LIMIT * KEEPALIVE_LIMIT);
+    let (idle, interval) = ((seconds / 2).max(1), seconds.div_ceil(KEEPALIVE_LIMIT).max(1));
+    sockopt::set_tcp_keepidle(&socket, Duration::from_secs(idle))?;
+    sockopt::set_tcp_keepintvl(&socket, Duration::from_secs(interval))?;
+    sockopt::set_tcp_keepcnt(&socket, (seconds.saturating_sub(idle) / interval).max(1) as u32)?;
+    sockopt::set_socket_keepalive(&socket, true)?;
+    let pause = (patience.as_millis() / 4).clamp(1000, 120_000) as libc::c_int;
+    let (file, len) = (socket.as_fd().as_raw_fd(), size_of_val(&pause) as _);
+    // An older kernel refuses, and then notices later that a full peer has been cut off.
+    // SAFETY: the value has the given length.
+    unsafe {
+        libc::setsockopt(file, libc::IPPROTO_TCP, TCP_RTO_MAX_MS, (&raw const pause).cast(), len)
+    };
+    Ok(())
+}
+
+/// The bytes that the other host has not acknowledged yet, sent or not.
+pub fn unacknowledged(socket: impl AsFd) -> usize {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: this request, which is also `SIOCOUTQ`, writes one `int`.
+    unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+    bytes as usize
+}
+
+/// For how long the other host has said nothing, if it owes an answer. One whose process does not
+/// read answers each probe and retransmission, however rare those become.
+pub fn silence(socket: impl AsFd) -> Option<Duration> {
+    /// More than an answer takes.
+    const ROUND_TRIP_MS: u32 = 100;
+    // SAFETY: the structure is made of integers, and the kernel writes at most `len` bytes.
+    let info = unsafe {
+        let mut info: libc::tcp_info = std::mem::zeroed();
+        let (file, mut len) = (socket.as_fd().as_raw_fd(), size_of_val(&info) as _);
+        libc::getsockopt(file, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
+        info
+    };
+    let sent_since = info.tcpi_last_ack_recv.saturating_sub(info.tcpi_last_data_sent);
+    (info.tcpi_probes > 1 || info.tcpi_unacked > 0 && sent_since > ROUND_TRIP_MS)
+        .then(|| Duration::from_millis(info.tcpi_last_ack_recv.into()))
+}
