@@ -43,6 +43,7 @@ pub struct Engine {
     pub(crate) patience: Patience,
     pub(crate) has_background: AtomicBool,
     pub(crate) config: Config,
+    spans_hosts: bool,
     world: Arc<Comm>,
     own: Arc<Comm>,
 }
@@ -59,9 +60,19 @@ impl Engine {
     /// An engine that any number of threads may use at once.
     pub fn new(transport: Box<dyn Transport>, config: Config) -> Self {
         let patience = Patience::new(transport.doorbell(), &config);
+        let mut hosts = (0..config.world_size as u32).map(|it| transport.host(Process(it)));
+        let spans_hosts = hosts.any(|host| host != transport.host(config.process));
         let mut state = State::new(transport, config);
         let (world, own) = state.predefined_comms();
-        Self { state: Lock::new(state), patience, has_background: false.into(), config, world, own }
+        Self {
+            state: Lock::new(state),
+            patience,
+            has_background: false.into(),
+            config,
+            spans_hosts,
+            world,
+            own,
+        }
     }
 
     /// Stops locking, if a [`Background`](crate::Background) thread can still get in then.
@@ -78,6 +89,16 @@ impl Engine {
     /// Lets the background thread call this engine for as long as it keeps the result.
     pub(crate) fn share(&self) -> Option<Sharing<'_, State>> {
         self.state.share()
+    }
+
+    /// A number that processes share exactly if they run on one host.
+    pub fn host(&self) -> u32 {
+        self.with(|state| state.transport.host(self.config.process))
+    }
+
+    #[inline]
+    pub fn spans_hosts(&self) -> bool {
+        self.spans_hosts
     }
 
     /// `MPI_COMM_WORLD`.

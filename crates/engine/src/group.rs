@@ -12,9 +12,10 @@ pub struct Group(Members);
 
 #[derive(Clone, Debug)]
 enum Members {
-    /// Consecutive processes, such as the world, take no memory.
+    /// Evenly spaced processes, such as the world or the first of each host, take no memory.
     Run {
         first: u32,
+        stride: u32,
         size: u32,
     },
     List(Arc<List>),
@@ -40,14 +41,16 @@ impl Group {
     pub const EMPTY: Self = Self::run(Process(0), 0);
 
     pub(crate) const fn run(first: Process, size: usize) -> Self {
-        Self(Members::Run { first: first.0, size: size as u32 })
+        Self(Members::Run { first: first.0, stride: 1, size: size as u32 })
     }
 
     /// The processes must differ.
     pub(crate) fn of(processes: impl IntoIterator<Item = Process>) -> Self {
         let processes: Vec<_> = processes.into_iter().collect();
-        if processes.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0) {
-            return Self::run(processes.first().copied().unwrap_or_default(), processes.len());
+        let first = processes.first().map_or(0, |first| first.0);
+        let stride = processes.get(1).map_or(1, |second| second.0.saturating_sub(first));
+        if processes.windows(2).all(|pair| pair[1].0.checked_sub(pair[0].0) == Some(stride)) {
+            return Self(Members::Run { first, stride, size: processes.len() as u32 });
         }
         Self(Members::List(Arc::new(List { processes, ranks: OnceLock::new() })))
     }
@@ -71,9 +74,9 @@ impl Group {
     #[inline]
     pub fn process(&self, rank: usize) -> Process {
         match &self.0 {
-            Members::Run { first, size } => {
+            Members::Run { first, stride, size } => {
                 assert!(rank < *size as usize, "the rank is outside its group");
-                Process(first + rank as u32)
+                Process(first + stride * rank as u32)
             }
             Members::List(list) => list.processes[rank],
         }
@@ -81,8 +84,9 @@ impl Group {
 
     pub fn rank_of(&self, process: Process) -> Option<usize> {
         let rank = match &self.0 {
-            Members::Run { first, size } => {
-                process.0.checked_sub(*first).filter(|rank| rank < size)
+            Members::Run { first, stride, size } => {
+                let offset = process.0.checked_sub(*first).filter(|it| it % stride == 0);
+                offset.map(|offset| offset / stride).filter(|rank| rank < size)
             }
             Members::List(list) => {
                 let index = || list.processes.iter().copied().zip(0..).collect();

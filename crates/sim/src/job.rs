@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_engine::{Config, Process};
+use muster_engine::{Config, Engine, Process};
 
 use crate::network::lock;
 use crate::world::World;
@@ -38,6 +38,13 @@ pub struct Ending {
     pub dead: Vec<bool>,
     /// Each process's [`Engine::records_kept`](muster_engine::Engine::records_kept).
     pub records_kept: Vec<usize>,
+    /// How many processes each one has sent to.
+    pub peers: Vec<usize>,
+    /// How many frames each one has sent.
+    pub frames: Vec<usize>,
+    /// How many frames have passed between hosts.
+    pub crossings: usize,
+    pub engines: Vec<Arc<Engine>>,
 }
 
 /// The circumstances of a run. They are drawn from the seed, and a check may then change them.
@@ -110,6 +117,14 @@ impl Job {
         let records_kept = world.engines.iter().map(|engine| engine.records_kept()).collect();
         // The tasks of the dead would keep the world alive.
         lock(&world.tasks).drain(..).for_each(|task| *lock(&task) = None);
-        Ending { duration, dead, records_kept }
+        let (mut peers, mut frames, mut crossings) = (vec![0; dead.len()], vec![0; dead.len()], 0);
+        for (from, to, sent) in lock(&world.network).traffic() {
+            peers[from.index()] += 1;
+            frames[from.index()] += sent;
+            crossings +=
+                if self.conditions.host(from) == self.conditions.host(to) { 0 } else { sent };
+        }
+        let engines = world.engines.clone();
+        Ending { duration, dead, records_kept, peers, frames, crossings, engines }
     }
 }

@@ -40,9 +40,13 @@ impl Conditions {
             direct_copies: [0, rng.usize(1..6), usize::MAX][rng.usize(..3)],
             favours_frames: rng.u8(..3) == 0,
             lends: rng.bool(),
-            run: 1,
-            hosts: 1,
+            run: [1, 2, 3, 8][rng.usize(..4)],
+            hosts: [1, 2, 3, u32::MAX][rng.usize(..4)],
         }
+    }
+
+    pub(crate) fn host(&self, process: Process) -> u32 {
+        process.0 / self.run % self.hosts
     }
 }
 
@@ -67,6 +71,7 @@ enum Cargo {
 #[derive(Default)]
 struct Link {
     in_flight: VecDeque<Cargo>,
+    sent: usize,
     unread: usize,
     last_arrival: u64,
     /// The sender waits for room.
@@ -114,8 +119,15 @@ impl Network {
         }
         let link = self.dispatch(from, to, Happening::Arrival { from, to });
         link.unread += usize::from(matches!(cargo, Cargo::Frame(..)));
+        link.sent += 1;
         link.in_flight.push_back(cargo);
         self.kill_after(from, self.frames_left[from.index()] - 1);
+    }
+
+    /// Each sender and receiver, with the frames sent between them.
+    pub fn traffic(&self) -> impl Iterator<Item = (Process, Process, usize)> {
+        let used = self.links.iter().filter(|(_, link)| link.sent > 0);
+        used.map(|(&(from, to), link)| (from, to, link.sent))
     }
 
     pub fn land(&mut self, from: Process, to: Process) {
@@ -311,7 +323,7 @@ impl Transport for Endpoint {
     }
 
     fn host(&self, process: Process) -> u32 {
-        process.0 / self.conditions.run % self.conditions.hosts
+        self.conditions.host(process)
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {

@@ -161,7 +161,7 @@ pub fn comm_split(
     make(&parent, engine().split(&parent, Split { color, key: key.get() }), newcomm)
 }
 
-/// A job has one host, and no finer part of the hardware is told apart.
+/// No finer part of the hardware than a host is told apart.
 pub fn comm_split_type(
     comm: CommArg,
     split_type: Arg<c_int>,
@@ -178,7 +178,7 @@ pub fn comm_split_type(
         MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => false,
         other => return Err(error!(MPI_ERR_ARG, "split_type is {other}, which is no split type")),
     };
-    let split = Split { color: by_host.then_some(0), key: key.get() };
+    let split = Split { color: by_host.then(|| engine().host()), key: key.get() };
     make(&parent, engine().split(&parent, split), newcomm)
 }
 

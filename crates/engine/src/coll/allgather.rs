@@ -1,8 +1,8 @@
 //! Allgather.
 
-use super::Exchange;
 use super::bcast::distances;
 use super::select::{ALLGATHER, Algorithm};
+use super::{Exchange, hosts};
 use crate::{Blocks, Buffer, Result};
 
 pub(super) async fn allgather(
@@ -12,6 +12,11 @@ pub(super) async fn allgather(
 ) -> Result<()> {
     if let Some(send) = send {
         x.copy(send, &recv.get(x.rank));
+    }
+    if let (Some(levels), Blocks::Equal { all, each }) = (x.levels(), recv)
+        && levels.in_blocks
+    {
+        return Box::pin(hosts::allgather(x, levels, all, *each)).await;
     }
     if x.choose(&ALLGATHER, recv.total_size() / x.size) == Algorithm::Doubling {
         return bruck(x, recv).await;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::select::{Algorithm, BCAST};
-use super::{Exchange, allgather};
+use super::{Exchange, allgather, hosts};
 use crate::{Buffer, Result};
 
 /// 1, 2, 4 and so on, below `limit`.
@@ -38,6 +38,9 @@ impl Tree {
 
 /// Dissemination: after each round a rank has heard, at some remove, from twice as many.
 pub(super) async fn barrier(x: &mut Exchange<'_>) -> Result<()> {
+    if let Some(levels) = x.levels() {
+        return Box::pin(hosts::barrier(x, levels)).await;
+    }
     let nothing = Buffer::empty();
     for distance in distances(x.size) {
         x.sendrecv(x.ahead(distance), &nothing, x.behind(distance), &nothing).await;
@@ -45,7 +48,21 @@ pub(super) async fn barrier(x: &mut Exchange<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Ends at rank 0 once all have come.
+pub(super) async fn fan_in(x: &mut Exchange<'_>) {
+    let (tree, nothing) = (Tree::new(x, 0), Buffer::empty());
+    for child in tree.children() {
+        x.recv(x.ahead(child.start), &nothing).await;
+    }
+    if let Some(parent) = tree.parent(x) {
+        x.send(parent, &nothing).await;
+    }
+}
+
 pub(super) async fn bcast(x: &mut Exchange<'_>, buffer: &Buffer, root: usize) -> Result<()> {
+    if let Some(levels) = x.levels() {
+        return Box::pin(hosts::bcast(x, levels, buffer, root)).await;
+    }
     if x.choose(&BCAST, buffer.size()) == Algorithm::Halving {
         return Box::pin(scatter_allgather(x, buffer, root)).await;
     }

@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use super::Reduction;
+use super::{Levels, Reduction};
 use crate::buffer::Scratch;
 use crate::p2p::{Class, Key, Manner};
 use crate::{Buffer, Comm, Engine, Error, Group, Process, Result};
@@ -16,7 +16,7 @@ pub(crate) struct Exchange<'a> {
     comm: &'a Comm,
     class: Class,
     tag: i32,
-    group: &'a Group,
+    pub(super) group: &'a Group,
     pub(super) rank: usize,
     pub(super) size: usize,
     pub remote: Option<&'a Group>,
@@ -70,8 +70,24 @@ impl<'a> Exchange<'a> {
 
     /// Narrows it to some of the members.
     pub fn among(mut self, group: &'a Group, rank: usize) -> Self {
-        (self.group, self.rank, self.size, self.remote) = (group, rank, group.size(), None);
+        self.replace_group(group, rank);
+        self.remote = None;
         self
+    }
+
+    /// Returns the group and the rank that it had.
+    pub(super) fn replace_group(&mut self, group: &'a Group, rank: usize) -> (&'a Group, usize) {
+        self.size = group.size();
+        (std::mem::replace(&mut self.group, group), std::mem::replace(&mut self.rank, rank))
+    }
+
+    /// The hosts, if it is among the communicator's whole group and they are worth minding.
+    #[inline]
+    pub(super) fn levels(&self) -> Option<&'a Levels> {
+        if !self.engine.spans_hosts() || !std::ptr::eq(self.group, self.comm.group()) {
+            return None;
+        }
+        self.comm.levels.get_or_init(|| Levels::of(self.engine, self.comm)).as_ref()
     }
 
     /// The rank `steps` places after this one, round the group.

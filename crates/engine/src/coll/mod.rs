@@ -8,6 +8,7 @@ mod alltoall;
 mod bcast;
 mod exchange;
 mod gather;
+mod hosts;
 mod inter;
 mod reduce;
 mod reduction;
@@ -18,6 +19,7 @@ mod words;
 use std::sync::Arc;
 
 pub(crate) use exchange::Exchange;
+pub(crate) use hosts::Levels;
 pub use reduction::{Reduction, UserFunction};
 pub use select::Algorithm;
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::bcast::{Tree, distances};
 use super::select::{ALLREDUCE, Algorithm, REDUCE, REDUCE_SCATTER};
-use super::{Exchange, Reduction, gather};
+use super::{Exchange, Reduction, gather, hosts};
 use crate::{Blocks, Buffer, Result};
 
 /// Large operands are received and combined in pieces of this size, which stay in the cache.
@@ -164,6 +164,9 @@ pub(super) async fn allreduce(
     recv: &Buffer,
     op: &Reduction,
 ) -> Result<()> {
+    if let Some(levels) = x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
+        return Box::pin(hosts::allreduce(x, levels, send, recv, op)).await;
+    }
     let (cube, halve) =
         (Cube::new(x.size), x.choose(&ALLREDUCE, recv.size()) == Algorithm::Halving);
     let Some(corner) = Partial::new(send, recv, op).through_cube(x, cube, halve).await? else {
@@ -189,6 +192,9 @@ pub(super) async fn reduce(
     op: &Reduction,
     root: usize,
 ) -> Result<()> {
+    if let Some(levels) = x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
+        return Box::pin(hosts::reduce(x, levels, send, recv, op, root)).await;
+    }
     if x.choose(&REDUCE, send.size()) == Algorithm::Halving {
         return Box::pin(halve_and_gather(x, send, recv, op, root)).await;
     }

@@ -1,5 +1,5 @@
 //! Chooses an algorithm from bytes and ranks alone, so that all members choose alike and a
-//! reduction gives the same bits in every run.
+//! reduction gives the same bits in every run of one layout.
 
 use super::Exchange;
 

@@ -64,9 +64,13 @@ impl Engine {
     }
 
     fn copy_of(&self, comm: &Comm, context: u64) -> Arc<Comm> {
-        self.with(|state| {
+        let copy = self.with(|state| {
             state.add_comm(context, comm.rank, comm.local.clone(), comm.remote.clone())
-        })
+        });
+        if let Some(levels) = comm.levels.get() {
+            copy.levels.get_or_init(|| levels.clone());
+        }
+        copy
     }
 
     pub async fn dup(&self, comm: &Comm) -> Result<Arc<Comm>> {

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 pub use create::Split;
 pub(crate) use table::{Comms, WORLD_SLOT};
 
+use crate::coll::Levels;
 use crate::p2p::Class;
 use crate::{Group, Process};
 
@@ -26,6 +27,8 @@ pub struct Comm {
     rank: usize,
     local: Group,
     remote: Option<Group>,
+    /// Worked out by the first collective, in a job of several hosts.
+    pub(crate) levels: OnceLock<Option<Levels>>,
     collectives: AtomicU32,
     nonblocking_collectives: AtomicU32,
     persistent_collectives: AtomicU32,

@@ -133,6 +133,7 @@ impl State {
             rank,
             local,
             remote,
+            levels: Default::default(),
             collectives: 0.into(),
             nonblocking_collectives: 0.into(),
             persistent_collectives: 0.into(),

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use muster_transport::MIN_FRAGMENT;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::wire::{Header, Transfer};
@@ -63,9 +64,15 @@ pub(super) struct Peer {
     pub dead: bool,
 }
 
+/// How many processes around this one are found with no hashing. They are likely to share its host.
+const NEAR: usize = 256;
+
+/// Each is made on first use, so memory follows the peers in use and not the job.
 pub(crate) struct Peers {
-    /// Made on first use.
-    table: Vec<Option<Box<Peer>>>,
+    /// From `first_near` on.
+    near: Box<[Option<Box<Peer>>]>,
+    first_near: usize,
+    far: FxHashMap<Process, Box<Peer>>,
     /// Those with something in their outbox.
     pub(super) backlog: Vec<Process>,
     /// Each peer's share of the memory for unexpected messages.
@@ -76,7 +83,9 @@ pub(crate) struct Peers {
 impl Peers {
     pub fn new(config: &Config) -> Self {
         Self {
-            table: (0..config.world_size).map(|_| None).collect(),
+            near: (0..config.world_size.min(NEAR)).map(|_| None).collect(),
+            first_near: config.process.index() / NEAR * NEAR,
+            far: FxHashMap::default(),
             backlog: Vec::new(),
             allowance: config.unexpected_limit / config.world_size,
             dead: Vec::new(),
@@ -89,7 +98,18 @@ impl Peers {
         fn fresh(credit: usize) -> Box<Peer> {
             Box::new(Peer { credit, ..Peer::default() })
         }
-        self.table[process.index()].get_or_insert_with(|| fresh(self.allowance))
+        #[inline(never)]
+        fn look_up(
+            far: &mut FxHashMap<Process, Box<Peer>>,
+            it: Process,
+            credit: usize,
+        ) -> &mut Peer {
+            far.entry(it).or_insert_with(|| fresh(credit))
+        }
+        match self.near.get_mut(process.index().wrapping_sub(self.first_near)) {
+            Some(peer) => peer.get_or_insert_with(|| fresh(self.allowance)),
+            None => look_up(&mut self.far, process, self.allowance),
+        }
     }
 
     #[inline]
@@ -99,7 +119,11 @@ impl Peers {
 
     #[inline]
     pub fn is_dead(&self, process: Process) -> bool {
-        !self.dead.is_empty() && self.table[process.index()].as_ref().is_some_and(|peer| peer.dead)
+        !self.dead.is_empty() && {
+            let near = self.near.get(process.index().wrapping_sub(self.first_near));
+            let peer = near.map_or_else(|| self.far.get(&process), Option::as_ref);
+            peer.is_some_and(|peer| peer.dead)
+        }
     }
 
     /// Forgets all traffic with a process that has died.

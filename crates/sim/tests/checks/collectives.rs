@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use muster_datatype::Basic;
 use muster_engine::coll::{Algorithm, Collective, Persistent, Root};
-use muster_sim::{Job, Layout, each_seed};
+use muster_sim::{Conditions, Job, Layout, each_seed};
 
 use crate::calls::{Call, perform, sum};
 use crate::model::{Case, Kind};
@@ -101,6 +101,28 @@ fn with_operands_of_several_segments() {
     });
 }
 
+/// Four hosts of six ranks. A tree of four has three edges, and a full exchange two rounds of four.
+#[test]
+fn only_one_leader_of_each_host_talks_to_other_hosts() {
+    use Kind::*;
+    each_seed(0..40, |seed| {
+        for (kind, expected) in
+            [(Bcast, 3), (Reduce, 3), (Barrier, 8), (Allreduce, 8), (Allgather, 8)]
+        {
+            let mut job = Job::new(seed, 24);
+            (job.config.eager_limit, job.config.unexpected_limit) = (4096, 1 << 20);
+            (job.conditions.fragment, job.conditions.run, job.conditions.hosts) = (4096, 6, 4);
+            let case = Case { varying: false, ..Case::draw(kind, seed, 24, &[2]) };
+            let ending = job.run_killing(&[], |rank| async move {
+                perform(&rank, rank.engine.world(), case).await.unwrap();
+            });
+            // An operation that does not commute is reduced to the first leader, and then sent on.
+            let detour = usize::from(kind == Reduce);
+            assert!((expected..=expected + detour).contains(&ending.crossings), "{kind:?}");
+        }
+    });
+}
+
 #[test]
 fn nobody_leaves_a_barrier_before_all_have_entered() {
     each_seed(0..140, |seed| {
@@ -187,13 +209,17 @@ fn ill_conditioned_sums(job: Job) -> Vec<[Vec<u64>; 4]> {
 }
 
 #[test]
-fn sums_have_the_same_bits_on_every_rank_and_in_every_run() {
+fn sums_have_the_same_bits_on_every_rank_and_in_every_run_of_a_layout() {
     each_seed(0..30, |seed| {
         let ranks = [3, 5, 6, 7, 8, 21][seed as usize / 5 % 6];
-        let first = ill_conditioned_sums(job(seed, ranks));
+        let model = job(seed, ranks);
+        let first = ill_conditioned_sums(model);
         assert!(first.iter().all(|sums| sums[0] == first[0][0]));
         for other in [1000, 2000, 3000] {
-            assert!(first == ill_conditioned_sums(job(seed + other, ranks)));
+            let mut job = job(seed + other, ranks);
+            let Conditions { run, hosts, .. } = model.conditions;
+            (job.conditions.run, job.conditions.hosts) = (run, hosts);
+            assert!(first == ill_conditioned_sums(job));
         }
     });
 }
