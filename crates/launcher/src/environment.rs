@@ -57,17 +57,36 @@ pub fn for_app(job: &Changes, app: &Changes, lib_dir: &Path) -> Variables {
     variables
 }
 
+/// Variables that describe a host and that no flag sets. A daemon's own values replace these.
+pub fn host_variables(job: &Changes, app: &Changes) -> Vec<OsString> {
+    let names = [
+        "HOSTNAME",
+        "SLURMD_NODENAME",
+        "SLURM_NODEID",
+        "SLURM_CPUS_ON_NODE",
+        "CUDA_VISIBLE_DEVICES",
+        "ROCR_VISIBLE_DEVICES",
+    ];
+    let is_set = |name: &OsString| job.set.iter().chain(&app.set).any(|(set, _)| set == name);
+    names.into_iter().map(OsString::from).filter(|name| !is_set(name)).collect()
+}
+
 /// The variables from which programs learn their place before `MPI_Init`.
-pub fn for_rank(rank: usize, size: usize) -> [(&'static str, String); 8] {
+pub fn for_rank(
+    rank: usize,
+    size: usize,
+    local_rank: usize,
+    local_size: usize,
+) -> [(&'static str, String); 8] {
     [
         ("PMI_RANK", rank),
         ("PMI_SIZE", size),
-        ("MPI_LOCALRANKID", rank),
-        ("MPI_LOCALNRANKS", size),
+        ("MPI_LOCALRANKID", local_rank),
+        ("MPI_LOCALNRANKS", local_size),
         ("OMPI_COMM_WORLD_RANK", rank),
         ("OMPI_COMM_WORLD_SIZE", size),
-        ("OMPI_COMM_WORLD_LOCAL_RANK", rank),
-        ("OMPI_COMM_WORLD_LOCAL_SIZE", size),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", local_rank),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", local_size),
     ]
     .map(|(name, number)| (name, number.to_string()))
 }

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
+use crate::protocol::Report;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("no program to run; see mpiexec --help")]
@@ -20,8 +22,8 @@ pub enum Error {
     Syntax(String),
     #[error("{}:{line}: {cause}", path.display())]
     InFile { path: PathBuf, line: usize, cause: Box<Error> },
-    #[error("cannot run on host {host}: Muster starts ranks only on this host ({local})")]
-    RemoteHost { host: String, local: String },
+    #[error("cannot run {what}: that takes {needed} open files, and `ulimit -Hn` is {limit}")]
+    TooFewFiles { what: String, needed: usize, limit: u64 },
     #[error("cannot run {ranks} ranks: {limit}")]
     TooManyRanks { ranks: usize, limit: String },
     #[error("cannot run {}: {cause}", program.display())]
@@ -30,7 +32,7 @@ pub enum Error {
         "rank {rank} uses shared memory alone while other ranks need a network; give all ranks \
          the same MUSTER_TRANSPORT"
     )]
-    MixedTransports { rank: usize },
+    MixedTransports { rank: u32 },
     #[error(transparent)]
     Settings(#[from] muster_bootstrap::SettingsError),
     #[error("cannot {action}: {cause}")]
@@ -54,6 +56,12 @@ impl Error {
             Self::System { .. } => 1,
             _ => 2,
         }
+    }
+}
+
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        Self::Error { status: error.status(), text: error.to_string() }
     }
 }
 

@@ -3,30 +3,46 @@
 //!
 //! ```text
 //! front (the process the user started)    takes signals, exits with the job's status
-//!   └─ node daemon                        starts, admits and watches ranks; forwards output
+//!   └─ head and node daemon               decides; starts, admits and watches ranks
 //!        └─ ranks, perhaps behind wrappers
 //! ```
 //!
-//! Either of the first two clears up when the other is killed.
+//! Either of the first two clears up when the other is killed. With other hosts the head has its
+//! process to itself, and each host has a front and a node daemon, which calls the head over TCP.
 
+mod alone;
+mod cluster;
 mod daemon;
 mod environment;
 mod error;
+mod events;
 mod front;
+#[doc(hidden)]
+pub mod fuzzing;
+mod head;
+mod job;
 mod options;
 mod output;
 mod placement;
 mod plan;
 mod processes;
+mod protocol;
 mod signals;
+mod start;
+mod supervisor;
 mod text_file;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use error::Error;
+use job::Job;
 use options::Parsed;
+
+/// How long what the ranks leave running, such as a `tee`, gets to finish by itself.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// What the launcher needs to know about the install it belongs to.
 pub struct Install<'a> {
@@ -45,8 +61,23 @@ pub fn mpiexec(arguments: Vec<OsString>, install: &Install) -> u8 {
 }
 
 fn run(arguments: Vec<OsString>, install: &Install) -> Result<u8, Error> {
+    if let [flag] = &arguments[..]
+        && (flag == start::DAEMON_FLAG || flag == start::SLURM_DAEMON_FLAG)
+    {
+        return start::run_daemon(flag == start::SLURM_DAEMON_FLAG);
+    }
     let text = match options::parse(arguments)? {
-        Parsed::Job(options) => return front::run(&plan::Plan::new(*options, install.lib_dir)?),
+        Parsed::Job(options) => {
+            let job = Job::new(*options, install.lib_dir)?;
+            if job.needs_survey() && !job.options.dry_run {
+                return cluster::run(&job, None);
+            }
+            match job.lay_out(None)? {
+                layout if job.options.dry_run => job.describe(&layout),
+                layout if job.is_on_this_host(&layout) => return alone::run(&job, &layout),
+                layout => return cluster::run(&job, Some(layout)),
+            }
+        }
         Parsed::Help => include_str!("options/help.txt").to_owned(),
         Parsed::Version => format!("mpiexec: {}\n", install.version),
     };

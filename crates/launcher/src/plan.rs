@@ -1,41 +1,84 @@
-//! Turns what the user asked for into what the daemon does. All that can be checked before a rank
-//! starts is checked here.
+//! A host's share of the job: as the head assigns it, and as the host resolves it with its own
+//! files and CPUs. All that can be checked before a rank starts is checked here.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use muster_bootstrap::settings::UnknownSetting;
-use muster_bootstrap::{InitialErrhandler, Settings};
+use muster_bootstrap::InitialErrhandler;
 use rustix::fs::Access;
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
-use crate::environment::{self, Variables};
-use crate::options::{self, App, Options};
-use crate::output::OutputOptions;
-use crate::placement::{Cpus, Topology, this_host};
-use crate::{Error, say};
+use crate::Error;
+use crate::environment::Variables;
+use crate::placement::{Binding, Cpus, Topology};
 
-const MAX_RANKS: usize = 4096;
-
-pub struct Plan {
-    pub host: String,
-    pub programs: Vec<Program>,
-    pub ranks: Vec<RankPlan>,
-    pub universe_size: usize,
-    pub usable_cpus: usize,
+/// What is the same on all hosts. Paths are `OsString`s, which travel even if they are not UTF-8.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub programs: Vec<ProgramSpec>,
+    pub current_directory: Option<OsString>,
+    pub binding: Binding,
+    #[serde(with = "Errhandler")]
     pub initial_errhandler: InitialErrhandler,
     /// The job goes on when a rank dies.
     pub fault_tolerant: bool,
-    pub stdin_rank: Option<usize>,
-    pub output: OutputOptions,
-    pub timeout: Option<Duration>,
-    pub grace_time: Duration,
-    pub print_exit_codes: bool,
-    pub quiet: bool,
+    pub merge_output: bool,
+    pub report_bindings: bool,
     pub verbose: bool,
+}
+
+/// Keeps serde out of the library that users' programs load.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "InitialErrhandler")]
+enum Errhandler {
+    Fatal,
+    Abort,
+    Return,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProgramSpec {
+    pub command: Vec<OsString>,
+    pub environment: Variables,
+    /// Names in `environment` for which a host has values of its own.
+    pub host_variables: Vec<OsString>,
+    pub directory: Option<OsString>,
+    pub search_path: Option<OsString>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub spec: Spec,
+    pub host: String,
+    pub size: usize,
+    /// Rising world ranks, each with its program.
+    pub ranks: Vec<(u32, usize)>,
+    /// `None` leaves it to the number of CPUs.
+    pub universe_size: Option<usize>,
+    /// If it is on this host.
+    pub stdin_rank: Option<u32>,
+    /// For output, if the daemon opens them itself.
+    pub files_per_rank: usize,
+}
+
+pub struct Plan {
+    pub spec: Spec,
+    pub host: String,
+    pub size: usize,
+    /// Those that run here, by their numbers.
+    pub programs: BTreeMap<usize, Program>,
+    /// By local index.
+    pub ranks: Vec<RankPlan>,
+    pub universe_size: usize,
+    pub usable_cpus: usize,
+    pub stdin_rank: Option<u32>,
+    pub files_per_rank: usize,
+    /// Lines for the user.
+    pub notes: Vec<String>,
 }
 
 pub struct Program {
@@ -47,115 +90,88 @@ pub struct Program {
 }
 
 pub struct RankPlan {
+    /// In the world.
+    pub number: u32,
     pub appnum: usize,
     /// `None` leaves the inherited mask alone.
     pub cpus: Option<Cpus>,
 }
 
-impl Plan {
-    pub fn new(options: Options, lib_dir: &Path) -> Result<Self, Error> {
-        let topology = options.binding.narrow(Topology::inherited()?)?;
-        let appnums = appnums(&options, &topology)?;
-        let size = appnums.len();
-        if let Some(rank) = options.stdin.0.filter(|&rank| rank >= size) {
-            return Err(Error::bad_value(
-                "--stdin",
-                &rank.to_string(),
-                &format!("a rank below {size}"),
-            ));
-        }
-        let programs = options.apps.iter().map(|app| Program::new(app, &options, lib_dir));
-        let programs = programs.collect::<Result<Vec<_>, _>>()?;
-        let settings = check_settings(&programs)?;
-        let timeout = match (options.timeout, std::env::var("MPIEXEC_TIMEOUT")) {
-            (None, Ok(value)) if !value.is_empty() => {
-                options::time_limit("MPIEXEC_TIMEOUT", &value)?
+impl Assignment {
+    /// Adapts it to a daemon that is not in mpiexec's own process, and enters mpiexec's directory.
+    pub fn move_here(&mut self) -> Result<(), Error> {
+        self.files_per_rank = 0;
+        for program in &mut self.spec.programs {
+            let inherited = program.environment.iter_mut();
+            for (name, value) in inherited.filter(|(name, _)| program.host_variables.contains(name))
+            {
+                *value = std::env::var_os(name).unwrap_or_else(|| value.clone());
             }
-            (timeout, _) => timeout,
+        }
+        let has_its_own = |&(_, appnum): &(u32, usize)| {
+            let directory = self.spec.programs[appnum].directory.as_ref();
+            directory.is_some_and(|directory| Path::new(directory).is_absolute())
         };
+        let Some(directory) = &self.spec.current_directory else { return Ok(()) };
+        match std::env::set_current_dir(directory) {
+            Err(_) if self.ranks.iter().all(has_its_own) => Ok(()),
+            result => result.map_err(Error::system(format!("enter {}", directory.display()))),
+        }
+    }
+}
 
-        let host = this_host();
-        let masks = options.binding.assign(&topology, size);
-        if options.report_bindings {
-            let how =
-                if options.binding.is_free() { "is not bound and may use" } else { "is bound to" };
-            for (rank, cpus) in masks.iter().enumerate() {
-                say(&format_args!("rank {rank} on {host} {how} CPUs {cpus}"));
+impl Plan {
+    pub fn new(assignment: Assignment) -> Result<Self, Error> {
+        let Assignment { spec, host, size, ranks, universe_size, stdin_rank, files_per_rank } =
+            assignment;
+        let topology = spec.binding.narrow(Topology::inherited()?)?;
+        let mut programs = BTreeMap::new();
+        for &(_, appnum) in &ranks {
+            if let Entry::Vacant(entry) = programs.entry(appnum) {
+                entry.insert(Program::new(&spec.programs[appnum])?);
             }
         }
+        let (masks, bound) = (spec.binding.assign(&topology, ranks.len()), !spec.binding.is_free());
+        let how = if bound { "is bound to" } else { "is not bound and may use" };
+        let note = |((rank, _), cpus)| format!("rank {rank} on {host} {how} CPUs {cpus}");
+        let notes =
+            ranks.iter().copied().zip(&masks).filter(|_| spec.report_bindings).map(note).collect();
         let cpus_in_use = masks.iter().flat_map(|cpus| &cpus.0).collect::<BTreeSet<_>>().len();
         let usable_cpus = muster_bootstrap::usable_cpus();
-        let slots = options.hosts.slots().unwrap_or(usable_cpus.min(topology.allowed.0.len()));
-        let bound = !options.binding.is_free();
-        let rank_plan = |(appnum, cpus)| RankPlan { appnum, cpus: bound.then_some(cpus) };
+        let rank_plan =
+            |((number, appnum), cpus)| RankPlan { number, appnum, cpus: bound.then_some(cpus) };
         Ok(Self {
+            spec,
             host,
+            size,
             programs,
-            ranks: appnums.into_iter().zip(masks).map(rank_plan).collect(),
-            universe_size: options.universe_size.unwrap_or(slots.clamp(size, i32::MAX as usize)),
+            ranks: ranks.into_iter().zip(masks).map(rank_plan).collect(),
+            universe_size: universe_size
+                .unwrap_or(usable_cpus.min(topology.allowed.0.len()).max(size)),
             usable_cpus: usable_cpus.min(cpus_in_use),
-            initial_errhandler: options.initial_errhandler,
-            fault_tolerant: options.fault_tolerant,
-            stdin_rank: options.stdin.0,
-            output: options.output,
-            timeout,
-            grace_time: settings.grace_time,
-            print_exit_codes: options.print_exit_codes,
-            quiet: options.quiet,
-            verbose: options.verbose,
+            stdin_rank,
+            files_per_rank,
+            notes,
         })
     }
-}
 
-/// The program that each rank runs.
-fn appnums(options: &Options, topology: &Topology) -> Result<Vec<usize>, Error> {
-    let capacity = options.binding.capacity(topology);
-    let default = match options.apps.len() {
-        1 => capacity.or(options.hosts.slots()).unwrap_or(1),
-        _ => 1,
-    };
-    let counts: Vec<_> = options.apps.iter().map(|app| app.ranks.unwrap_or(default)).collect();
-    let ranks = counts.iter().copied().fold(0, usize::saturating_add);
-    for (limit, source) in [
-        (Some(MAX_RANKS), "one host takes"),
-        (options.hosts.max_slots(), "max_slots allows"),
-        (capacity, "-N or -map-by ppr allows"),
-    ] {
-        if let Some(limit) = limit.filter(|&limit| ranks > limit) {
-            return Err(Error::TooManyRanks { ranks, limit: format!("{source} at most {limit}") });
-        }
+    /// Where a world rank is among this host's.
+    pub fn local_index(&self, rank: usize) -> Option<usize> {
+        self.ranks.binary_search_by_key(&rank, |rank| rank.number as usize).ok()
     }
-    Ok(counts
-        .iter()
-        .enumerate()
-        .flat_map(|(appnum, &count)| std::iter::repeat_n(appnum, count))
-        .collect())
-}
-
-/// Checks the settings as each program will see them, and returns the first program's.
-fn check_settings(programs: &[Program]) -> Result<Settings, Error> {
-    let read = |program: &Program| {
-        Settings::from_lookup(|name| program.environment.get(OsStr::new(name)).cloned())
-    };
-    let mut settings = programs.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    let names = programs.iter().flat_map(|program| program.environment.keys());
-    for unknown in names.filter_map(|name| UnknownSetting::check(name)).collect::<BTreeSet<_>>() {
-        say(&unknown);
-    }
-    Ok(settings.swap_remove(0))
 }
 
 impl Program {
-    fn new(app: &App, options: &Options, lib_dir: &Path) -> Result<Self, Error> {
-        let mut environment = environment::for_app(&options.environment, &app.environment, lib_dir);
-        let enter = |path: &PathBuf| {
+    fn new(app: &ProgramSpec) -> Result<Self, Error> {
+        let mut environment = app.environment.clone();
+        let enter = |path: &Path| {
             let directory = path.canonicalize().and_then(|directory| {
                 rustix::fs::access(directory.join("."), Access::EXEC_OK)?;
                 Ok(directory)
             });
             directory.map_err(Error::system(format!("enter {}", path.display())))
         };
-        let directory = app.directory.as_ref().map(enter).transpose()?;
+        let directory = app.directory.as_ref().map(Path::new).map(enter).transpose()?;
         environment.extend(directory.clone().map(|directory| ("PWD".into(), directory.into())));
 
         let name = &app.command[0];

@@ -6,7 +6,15 @@ use std::os::fd::{AsRawFd, OwnedFd};
 
 use nix::sys::signal::Signal;
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getpid, waitid, waitpid};
+use rustix::process::{
+    Pid, Resource, Rlimit, WaitId, WaitIdOptions, WaitOptions, getpid, getrlimit, setrlimit,
+    waitid, waitpid,
+};
+
+use crate::Error;
+
+/// Descriptors for our own use, and any that we inherited.
+const SPARE_DESCRIPTORS: usize = 32;
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +57,17 @@ pub fn send(pid: Pid, signal: Signal) -> bool {
 /// Makes this process the parent of its orphaned descendants, so that none can slip away.
 pub fn adopt_orphans() -> rustix::io::Result<()> {
     rustix::process::set_child_subreaper(Some(getpid()))
+}
+
+/// Raises this process's limit on open files to fit `what`, and returns the user's.
+pub fn allow_open_files(count: usize, what: &str) -> Result<Rlimit, Error> {
+    let (before, needed) = (getrlimit(Resource::Nofile), count + SPARE_DESCRIPTORS);
+    if let Some(limit) = before.maximum.filter(|&limit| limit < needed as u64) {
+        return Err(Error::TooFewFiles { what: what.to_owned(), needed, limit });
+    }
+    setrlimit(Resource::Nofile, Rlimit { current: before.maximum, ..before })
+        .map_err(Error::system("raise the limit on open files"))?;
+    Ok(before)
 }
 
 pub fn has_children() -> bool {

@@ -11,9 +11,9 @@ const MAX_BYTES: u64 = 16 << 20;
 /// Calls `visit` on each line that is neither blank nor a comment. Its errors gain the line number.
 pub fn for_each_line(
     path: &Path,
+    text: &str,
     mut visit: impl FnMut(&str) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let text = read(path).map_err(Error::system(format!("read {}", path.display())))?;
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut empty = true;
     for (index, line) in text.split(['\n', '\r']).map(str::trim).enumerate() {
@@ -35,7 +35,11 @@ pub fn for_each_line(
     if empty { Err(Error::Syntax(format!("{} has no entries", path.display()))) } else { Ok(()) }
 }
 
-fn read(path: &Path) -> io::Result<String> {
+pub fn read(path: &Path) -> Result<String, Error> {
+    read_limited(path).map_err(Error::system(format!("read {}", path.display())))
+}
+
+fn read_limited(path: &Path) -> io::Result<String> {
     let mut limited = File::open(path)?.take(MAX_BYTES + 1);
     let text = io::read_to_string(&mut limited)?;
     match limited.limit() {

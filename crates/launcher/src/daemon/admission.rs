@@ -1,19 +1,21 @@
-//! Lets processes join as ranks.
+//! Lets processes join as ranks, and keeps the worlds that they join.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use hmac::{Hmac, Mac};
 use muster_bootstrap::wire::{self, Channel, Invitation, Reply, Request, Secret, Welcome};
 use rustix::io::Errno;
 use rustix::net::{SocketFlags, accept_with};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use rustix::rand::{GetRandomFlags, getrandom};
+use sha2::Sha256;
 
 use super::rank::{Life, Member, Rank};
 use super::world::World;
 use crate::Error;
 use crate::plan::Plan;
 use crate::processes::descends_from;
+use crate::protocol::Report;
 
 pub struct Admission<'a> {
     plan: &'a Plan,
@@ -24,11 +26,14 @@ pub struct Admission<'a> {
     callers: Vec<(Channel, Pid)>,
     /// Each rank's first join is to the first world, its second to the second, and so on.
     worlds: Vec<World>,
-    secrets: Vec<Secret>,
+    /// The job's.
+    secret: [u8; 32],
+    /// For the head, in the order in which things happened.
+    pub reports: Vec<Report>,
 }
 
 impl<'a> Admission<'a> {
-    pub fn open(plan: &'a Plan) -> io::Result<Self> {
+    pub fn open(plan: &'a Plan, secret: [u8; 32]) -> io::Result<Self> {
         let socket = format!("muster.{}", random_word()?);
         let listener = wire::listen(&socket)?;
         Ok(Self {
@@ -38,11 +43,13 @@ impl<'a> Admission<'a> {
             listener,
             callers: Vec::new(),
             worlds: Vec::new(),
-            secrets: Vec::new(),
+            secret,
+            reports: Vec::new(),
         })
     }
 
-    pub fn invitation(&self, rank: usize) -> Invitation {
+    pub fn invitation(&self, local: usize) -> Invitation {
+        let rank = self.plan.ranks[local].number as usize;
         Invitation { socket: self.socket.clone(), token: self.token.clone(), rank }
     }
 
@@ -56,47 +63,79 @@ impl<'a> Admission<'a> {
     }
 
     /// Acts on what a rank has said or has become. `dead` is for a member not yet collected.
-    pub fn update(&mut self, number: usize, rank: &mut Rank, dead: bool) {
-        let current = rank.joins.saturating_sub(1);
-        for request in rank.member.iter_mut().flat_map(|member| member.inbox.drain(..)) {
+    pub fn update(&mut self, local: usize, rank: &mut Rank, dead: bool) {
+        let (number, current) = (self.plan.ranks[local].number, rank.joins.saturating_sub(1));
+        if let Some(member) = &mut rank.member {
+            member.refresh();
             let world = &mut self.worlds[current];
-            match request {
-                Request::Card(card) => {
-                    world.networked = true;
-                    world.add_card(number, card);
+            for request in member.inbox.drain(..) {
+                match request {
+                    Request::Card(card) => {
+                        world.networked = true;
+                        world.add_card(local, card);
+                    }
+                    Request::NoCard => world.abstainer = Some(number),
+                    Request::Suspect { rank, reason } if rank < self.plan.size => {
+                        let (world, local, suspect) = (current as u32, local as u32, rank as u32);
+                        self.reports.push(Report::Suspect { world, local, suspect, reason });
+                    }
+                    _ => {}
                 }
-                Request::NoCard => world.abstainer = Some(number),
-                _ => {}
             }
         }
-        for (index, world) in self.worlds.iter_mut().enumerate().skip(current.saturating_sub(1)) {
-            if rank.has_left(index) || (dead && index == current) {
-                if rank.member.as_ref().is_some_and(|member| {
-                    member.finalized && index == current && !world.has_card(number)
-                }) {
-                    world.abstainer = Some(number);
-                }
-                world.depart(number, number as u32);
+        for (index, world) in self.worlds.iter_mut().enumerate().skip(current) {
+            if (rank.has_left(index) || (dead && index == current)) && world.depart(local, number) {
+                self.reports.push(Report::Left { world: index as u32, local: local as u32 });
             }
         }
     }
 
-    /// Gives out each directory that is complete.
-    pub fn answer_cards(&mut self, ranks: &[Rank]) -> Result<(), Error> {
-        for (index, world) in self.worlds.iter_mut().enumerate() {
+    /// Makes sure that there are this many worlds.
+    pub fn open_worlds(&mut self, count: usize, ranks: &mut [Rank]) -> Result<(), Error> {
+        let plan = self.plan;
+        while self.worlds.len() < count {
+            let world = World::new(ranks.len(), plan.spec.fault_tolerant, ranks.len() < plan.size);
+            self.worlds.push(world.map_err(Error::system("set up shared memory"))?);
+            self.reports.push(Report::Worlds(self.worlds.len() as u32));
+            ranks.iter_mut().enumerate().for_each(|(local, rank)| self.update(local, rank, false));
+        }
+        Ok(())
+    }
+
+    /// Reports each world's cards once this host has them all.
+    pub fn send_cards(&mut self) -> Result<(), Error> {
+        for (index, world) in (0..).zip(&mut self.worlds) {
             if let Some(rank) = world.abstainer.filter(|_| world.networked) {
                 return Err(Error::MixedTransports { rank });
             }
-            let Some(cards) = world.take_cards() else { continue };
-            let rows = Vec::from_iter(cards.into_iter().map(|card| (0, card)));
-            let file = world.open_directory(&rows).map_err(Error::system("make the directory"))?;
-            let members = ranks.iter().filter(|rank| rank.joins == index + 1);
-            for channel in members.filter_map(|rank| rank.member.as_ref()?.channel.as_ref()) {
-                // A rank that has gone needs no answer.
-                let _ = channel.send(&Reply::Directory, &[file.as_fd()]);
-            }
+            self.reports
+                .extend(world.take_cards().map(|cards| Report::Cards { world: index, cards }));
         }
         Ok(())
+    }
+
+    pub fn give_directory(
+        &mut self,
+        index: usize,
+        rows: &[(u32, Vec<u8>)],
+        ranks: &[Rank],
+    ) -> Result<(), Error> {
+        let Some(world) = self.worlds.get_mut(index) else { return Ok(()) };
+        let file = world.open_directory(rows).map_err(Error::system("make the job's directory"))?;
+        let members = ranks.iter().filter(|rank| rank.joins == index + 1);
+        for channel in members.filter_map(|rank| rank.member.as_ref()?.channel.as_ref()) {
+            // A rank that has gone needs no answer.
+            let _ = channel.send(&Reply::Directory, &[file.as_fd()]);
+        }
+        Ok(())
+    }
+
+    /// Takes the head's news. This host's own departures are in the log already.
+    pub fn log_deaths(&mut self, index: usize, mut ranks: Vec<u32>) {
+        ranks.retain(|&rank| self.plan.local_index(rank as usize).is_none());
+        if let Some(world) = self.worlds.get_mut(index).filter(|_| !ranks.is_empty()) {
+            world.log_deaths(&ranks);
+        }
     }
 
     /// Answers all who are waiting.
@@ -105,21 +144,17 @@ impl<'a> Admission<'a> {
         for (channel, pid) in std::mem::take(&mut self.callers) {
             let reply = match channel.receive() {
                 Ok((Request::Join { token, rank }, _))
-                    if token == self.token && rank < ranks.len() =>
+                    if token == self.token
+                        && let Some(local) = self.plan.local_index(rank) =>
                 {
-                    match turn_away(&mut ranks[rank], rank, pid) {
+                    let refusal = turn_away(&mut ranks[local], rank, pid);
+                    self.update(local, &mut ranks[local], false);
+                    match refusal {
                         Some(reply) => reply,
                         None => {
-                            self.update(rank, &mut ranks[rank], false);
-                            let worlds = self.worlds.len();
-                            self.admit(&mut ranks[rank], rank, channel, pid).map_err(
-                                Error::system(format!("set up shared memory for rank {rank}")),
-                            )?;
-                            if self.worlds.len() > worlds {
-                                for (number, rank) in ranks.iter_mut().enumerate() {
-                                    self.update(number, rank, false);
-                                }
-                            }
+                            self.open_worlds(ranks[local].joins + 1, ranks)?;
+                            self.admit(&mut ranks[local], local, channel, pid)
+                                .map_err(Error::system(format!("admit rank {rank}")))?;
                             continue;
                         }
                     }
@@ -163,39 +198,38 @@ impl<'a> Admission<'a> {
     fn admit(
         &mut self,
         rank: &mut Rank,
-        number: usize,
+        local: usize,
         channel: Channel,
         pid: Pid,
     ) -> io::Result<()> {
         let plan = self.plan;
-        let size = plan.ranks.len();
-        if rank.joins == self.worlds.len() {
-            self.worlds.push(World::new(size, plan.fault_tolerant, false)?);
-            self.secrets.push(Secret::random()?);
-        }
+        let local_size = plan.ranks.len();
+        // Every host derives it, so that it never crosses the network.
+        let mac = Hmac::<Sha256>::new_from_slice(&self.secret).expect("HMAC takes any key");
+        let secret = mac.chain_update(format!("world {}", rank.joins)).finalize().into_bytes();
         let world = &mut self.worlds[rank.joins];
         let segment = world.file.as_ref().expect("kept until every rank has joined this world");
         let pidfd =
             (pid != rank.child).then(|| pidfd_open(pid, PidfdFlags::empty()).ok()).flatten();
         let (their_end, lifeline) = io::pipe()?;
         let welcome = Reply::Welcome(Welcome {
-            size,
-            local_rank: number,
-            local_size: size,
-            appnum: plan.ranks[number].appnum,
+            size: plan.size,
+            local_rank: local,
+            local_size,
+            appnum: plan.ranks[local].appnum,
             universe_size: plan.universe_size,
             usable_cpus: plan.usable_cpus,
-            initial_errhandler: plan.initial_errhandler,
-            fault_tolerant: plan.fault_tolerant,
-            verbose: plan.verbose,
-            secret: self.secrets[rank.joins],
+            initial_errhandler: plan.spec.initial_errhandler,
+            fault_tolerant: plan.spec.fault_tolerant,
+            verbose: plan.spec.verbose,
+            secret: Secret(secret.into()),
         });
         // A caller that died meanwhile never joined, and its rank's exit will say so.
         if channel.send(&welcome, &[segment.as_fd(), their_end.as_fd()]).is_ok() {
             rank.member = Some(Member::new(pid, channel, pidfd, lifeline));
             rank.joins += 1;
             world.joined += 1;
-            world.file.take_if(|_| world.joined == size);
+            world.file.take_if(|_| world.joined == local_size);
         }
         Ok(())
     }
@@ -221,7 +255,5 @@ fn turn_away(rank: &mut Rank, number: usize, caller: Pid) -> Option<Reply> {
 }
 
 fn random_word() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    getrandom(&mut bytes, GetRandomFlags::empty())?;
-    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
+    Ok(hex::encode(&Secret::random()?.0[..16]))
 }

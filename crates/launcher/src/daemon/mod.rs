@@ -1,371 +1,274 @@
-//! The node daemon: starts the ranks, watches them, and decides when and how the job ends.
+//! The node daemon: starts a host's ranks, watches them, reports to the head and obeys it.
 
 mod admission;
 mod rank;
+pub mod remote;
 mod spawn;
+mod uplink;
 mod world;
 
-use std::io::{PipeReader, Read};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, Instant};
+use std::io::PipeReader;
+use std::os::fd::AsFd;
+use std::time::Instant;
 
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use muster_transport::net::auth::Secret;
+use nix::sys::signal::Signal;
 use rustix::process::{Pid, getpgid, getpgrp};
 
-use crate::output::{Forwarder, Report, Routes};
+use crate::events::{Event, Watch, readable};
+use crate::output::{Forwarder, Routes};
 use crate::plan::Plan;
 use crate::processes::{self, Exit};
-use crate::signals::{self, Received};
-use crate::{Error, own_line};
+use crate::protocol::{Order, Report};
+use crate::{Error, LINGER};
 use admission::Admission;
 use rank::Rank;
 use spawn::Spawner;
 
-/// Open MPI's status for a job that ran out of time.
-const TIMED_OUT: u8 = libc::ETIMEDOUT as u8;
-/// How long what the ranks leave running, such as a `tee`, gets to finish by itself.
-const LINGER: Duration = Duration::from_secs(1);
-
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Running,
-    /// Waiting for all descendants to exit, until this time at most.
-    Ending(Instant),
-    /// All that still runs is to be killed.
-    Over,
+    /// The ranks have had a signal that ends the job.
+    Interrupted,
+    /// Something has ended the job, and the order to kill it will come.
+    Failed,
+    Done,
 }
 
-struct Daemon<'a> {
+pub struct Daemon<'a> {
     plan: &'a Plan,
-    /// Brings the signals that the front gets, and closes when it dies.
-    front: Option<PipeReader>,
-    signals: SignalFd,
     admission: Admission<'a>,
+    /// By local index.
     ranks: Vec<Rank>,
-    forwarder: Forwarder,
     phase: Phase,
-    time_limit: Option<Instant>,
-    /// Set once someone wants mpiexec gone: output that nobody reads is given up at this time.
-    patience: Option<Instant>,
-    /// The first cause decides.
-    status: Option<u8>,
-    /// The status of the first death that the job outlived.
-    first_loss: Option<u8>,
-    /// Said last, after all that the ranks wrote.
-    verdict: Option<String>,
+    /// All ranks have ended, and what they left running is waited for until this time.
+    linger: Option<Instant>,
+    /// As last reported.
+    idle: bool,
+    paused: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Event {
-    Signals,
-    Front,
-    Member(usize),
-    Callers,
-    Output,
-}
-
-pub fn run(plan: &Plan, front: PipeReader, signals: &SigSet) -> Result<u8, Error> {
-    processes::adopt_orphans().map_err(Error::system("become a subreaper"))?;
-    // `killall mpiexec` then leaves us to clear up. The name is all that a failure would cost.
-    let _ = rustix::thread::set_name(c"muster-daemon");
-    let signals =
-        signals::reader(signals, SfdFlags::SFD_NONBLOCK).map_err(Error::system("read signals"))?;
-    let time_limit = plan.timeout.map(|limit| Instant::now() + limit);
-    let spawner = Spawner::new(plan)?;
-    let admission = Admission::open(plan).map_err(Error::system("open the job's socket"))?;
-    let mut routes = Routes::open(&plan.output, plan.ranks.len(), &plan.host)?;
-    let mut ranks = Vec::new();
-    for rank in 0..plan.ranks.len() {
-        // After an error the ranks so far die with us, and the front clears up what they started.
-        let spawned = spawner.spawn(&admission.invitation(rank))?;
-        routes.connect(rank, spawned.stdout, spawned.stderr);
-        ranks.push(Rank::new(spawned.pid));
-    }
-    let forwarder = Forwarder::start(routes).map_err(Error::system("start forwarding output"))?;
-    let mut daemon = Daemon {
-        plan,
-        front: Some(front),
-        signals,
-        admission,
-        ranks,
-        forwarder,
-        phase: Phase::Running,
-        time_limit,
-        patience: None,
-        status: None,
-        first_loss: None,
-        verdict: None,
-    };
-    while daemon.phase != Phase::Over {
-        if let Err(error) = daemon.step() {
-            daemon.end(error.status(), error.to_string(), Phase::Over);
+impl<'a> Daemon<'a> {
+    /// `input` replaces our own standard input for the rank that reads it.
+    pub fn start(
+        plan: &'a Plan,
+        secret: Secret,
+        routes: impl FnOnce() -> Result<Routes, Error>,
+        mut input: Option<PipeReader>,
+    ) -> Result<(Self, Forwarder), Error> {
+        processes::adopt_orphans().map_err(Error::system("become a subreaper"))?;
+        let spawner = Spawner::new(plan)?;
+        let admission =
+            Admission::open(plan, secret).map_err(Error::system("open the job's socket"))?;
+        let (mut routes, mut ranks) = (routes()?, Vec::new());
+        for local in 0..plan.ranks.len() {
+            // After an error the ranks so far die with us, and the front clears up the rest.
+            let spawned = spawner.spawn(local, &admission.invitation(local), &mut input)?;
+            routes.connect(local, spawned.stdout, spawned.stderr);
+            ranks.push(Rank::new(spawned.pid));
         }
-    }
-    daemon.kill_all();
-    daemon.finish_output()?;
-    Ok(daemon.status.or_else(|| daemon.status_of_survivors()).unwrap_or(0))
-}
-
-impl Daemon<'_> {
-    /// Waits for something to happen, and acts on it.
-    fn step(&mut self) -> Result<(), Error> {
-        let deadline = match self.phase {
-            Phase::Ending(at) => Some(at),
-            _ => self.ranks.iter().filter_map(Rank::deadline).chain(self.time_limit).min(),
-        };
-        let mut watched = self.own_descriptors();
-        for (number, member) in
-            self.ranks.iter().enumerate().filter_map(|(n, r)| Some((n, r.member.as_ref()?)))
-        {
-            let descriptors =
-                member.pidfd.iter().chain(member.channel.as_ref().map(|channel| &channel.0));
-            watched.extend(descriptors.map(|fd| (Event::Member(number), fd.as_fd())));
-        }
-        watched.extend(self.admission.descriptors().map(|fd| (Event::Callers, fd)));
-
-        // Deaths come before messages: an abort may be only the echo of a death.
-        for event in wait(&watched, deadline)? {
-            match event {
-                Event::Signals => self.read_signals(),
-                Event::Front => self.read_front(),
-                Event::Output => _ = self.read_report(),
-                Event::Callers => self.admission.serve(&mut self.ranks)?,
-                Event::Member(number) => {
-                    self.ranks[number].member.iter_mut().for_each(rank::Member::refresh);
-                    self.judge(number);
-                    self.admission.update(number, &mut self.ranks[number], false);
-                }
-            }
-        }
-        (0..self.ranks.len()).for_each(|number| self.judge(number));
-        self.advance();
-        match self.phase {
-            Phase::Running => self.admission.answer_cards(&self.ranks),
-            _ => Ok(()),
-        }
+        let forwarder =
+            Forwarder::start(routes).map_err(Error::system("start forwarding output"))?;
+        let (phase, linger) = (Phase::Running, None);
+        Ok((Self { plan, admission, ranks, phase, linger, idle: false, paused: false }, forwarder))
     }
 
-    fn own_descriptors(&self) -> Vec<(Event, BorrowedFd<'_>)> {
-        let mut watched = vec![(Event::Signals, self.signals.as_fd())];
-        watched.extend(self.front.iter().map(|front| (Event::Front, front.as_fd())));
-        watched.push((Event::Output, self.forwarder.as_fd()));
+    pub fn take_reports(&mut self) -> Vec<Report> {
+        std::mem::take(&mut self.admission.reports)
+    }
+
+    fn report(&mut self, report: Report) {
+        self.admission.reports.push(report);
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.phase == Phase::Done
+    }
+
+    pub fn watch(&self) -> Vec<Watch<'_>> {
+        let mut watched = Vec::new();
+        if self.is_done() {
+            return watched;
+        }
+        for (local, rank) in self.ranks.iter().enumerate() {
+            let Some(member) = &rank.member else { continue };
+            let fds = member.pidfd.iter().chain(member.channel.as_ref().map(|channel| &channel.0));
+            watched.extend(fds.map(|fd| readable(Event::Member(local), fd.as_fd())));
+        }
+        if self.phase != Phase::Failed {
+            watched.extend(self.admission.descriptors().map(|fd| readable(Event::Callers, fd)));
+        }
         watched
     }
 
-    fn advance(&mut self) {
-        let now = Instant::now();
-        let all_ended = self.ranks.iter().all(|rank| rank.process().is_none());
-        if matches!(self.phase, Phase::Ending(_)) && self.patience.is_none() && !all_ended {
-            // A program that its wrapper left in the background has joined after all.
-            self.phase = Phase::Running;
-            (0..self.ranks.len()).for_each(|number| self.judge(number));
-        }
-        if self.phase == Phase::Running {
-            if all_ended {
-                self.phase = Phase::Ending(now + LINGER);
-            } else if self.time_limit.is_some_and(|limit| now >= limit) {
-                let seconds = self.plan.timeout.unwrap_or_default().as_secs_f64();
-                let verdict = format!("the job reached its time limit of {seconds} s");
-                self.interrupt(
-                    Received { signal: Signal::SIGTERM, from_terminal: false },
-                    TIMED_OUT,
-                    verdict,
-                );
+    pub fn deadline(&self) -> Option<Instant> {
+        let linger = self.linger.filter(|_| !self.idle);
+        let deadline = self.ranks.iter().filter_map(Rank::deadline).chain(linger).min();
+        deadline.filter(|_| self.phase == Phase::Running)
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        match event {
+            _ if self.is_done() => {}
+            Event::Callers => {
+                let result = self.admission.serve(&mut self.ranks);
+                self.check(result);
             }
-        }
-        if matches!(self.phase, Phase::Ending(at) if now >= at || !processes::has_children()) {
-            self.phase = Phase::Over;
-        }
-    }
-
-    /// In a fault-tolerant job, that of the lowest survivor that failed, or of the first death if
-    /// nobody survived.
-    fn status_of_survivors(&self) -> Option<u8> {
-        if self.ranks.iter().all(|rank| rank.lost) {
-            return self.first_loss;
-        }
-        let survivors = self.ranks.iter().filter(|rank| self.plan.fault_tolerant && !rank.lost);
-        survivors.filter_map(|rank| rank.child_exit).map(Exit::status).find(|&status| status != 0)
-    }
-
-    fn end(&mut self, status: u8, verdict: String, phase: Phase) {
-        self.status.get_or_insert(status);
-        self.verdict.get_or_insert(verdict);
-        self.phase = phase;
-    }
-
-    /// Once the job is ending a death is no news, and must not cut short the others' grace.
-    fn judge(&mut self, number: usize) {
-        let rank = &mut self.ranks[number];
-        match self.phase {
-            Phase::Running if !rank.lost => {
-                if let Some(failure) =
-                    rank.failure(self.admission.joins(), self.plan.fault_tolerant)
-                {
-                    let verdict = format!("rank {number} on {}{}", self.plan.host, failure.what);
-                    if failure.is_abort || !self.plan.fault_tolerant {
-                        return self.end(failure.status, verdict, Phase::Over);
-                    }
-                    rank.lost = true;
-                    self.admission.update(number, rank, false);
-                    self.first_loss.get_or_insert(failure.status);
-                    if !self.plan.quiet {
-                        self.forwarder.say(own_line(&verdict));
-                    }
-                }
+            Event::Member(local) => {
+                self.ranks[local].member.iter_mut().for_each(rank::Member::refresh);
+                self.review(local);
             }
-            Phase::Ending(_) if self.patience.is_some() => rank.release_if_aborted(),
             _ => {}
         }
     }
 
-    fn read_signals(&mut self) {
-        while let Ok(Some(info)) = self.signals.read_signal() {
-            let Some(received) = Received::new(&info) else { continue };
-            if received.signal == Signal::SIGCHLD {
-                // Pending SIGCHLDs merge into the earliest, which so names the first to die.
-                let first = processes::peek_ended(Pid::from_raw(info.ssi_pid as i32));
-                for pid in
-                    first.into_iter().chain(std::iter::from_fn(|| processes::peek_ended(None)))
-                {
-                    // Peers copy to and from a rank by its pid, which is free once it is collected.
-                    let holds = |rank: &Rank| rank.member.as_ref().is_some_and(|m| m.pid == pid);
-                    if let Some(number) = self.ranks.iter().position(holds) {
-                        self.admission.update(number, &mut self.ranks[number], true);
-                    }
-                    let Some((pid, exit)) = processes::try_reap(Some(pid)) else { break };
-                    self.reaped(pid, exit);
-                }
-            } else if signals::ENDING.contains(&received.signal) {
-                // The other signals count only through the front, or ranks might get them twice.
-                self.signalled(received);
-            }
+    fn check(&mut self, result: Result<(), Error>) {
+        if let Err(error) = result {
+            self.report(error.into());
+            self.phase = Phase::Failed;
         }
     }
 
-    fn reaped(&mut self, pid: Pid, exit: Exit) {
-        let Some(number) =
-            self.ranks.iter_mut().position(|rank| rank.reaped(pid, exit, self.plan.fault_tolerant))
-        else {
-            return;
+    /// Ends a round of events.
+    pub fn settle(&mut self) {
+        (0..self.ranks.len()).for_each(|local| self.judge(local));
+        let idle = match self.phase {
+            Phase::Running => {
+                let now = Instant::now();
+                // A program that its wrapper left in the background may yet join.
+                let all_ended = self.ranks.iter().all(|rank| rank.process().is_none());
+                self.linger = all_ended.then(|| self.linger.unwrap_or(now + LINGER));
+                self.linger.is_some_and(|at| now >= at || !processes::has_children())
+            }
+            Phase::Interrupted | Phase::Failed => !processes::has_children(),
+            Phase::Done => return,
         };
-        self.judge(number);
-        self.admission.update(number, &mut self.ranks[number], false);
-        // After MPI_Finalize a rank's status is the job's, but the others may finish their work.
-        let counts = self.phase == Phase::Running && !self.plan.fault_tolerant;
-        if counts && exit.status() != 0 && pid == self.ranks[number].child {
-            self.status.get_or_insert(exit.status());
+        if self.phase != Phase::Failed {
+            let result = self.admission.send_cards();
+            self.check(result);
+        }
+        if std::mem::replace(&mut self.idle, idle) != idle {
+            self.report(Report::Idle(idle));
         }
     }
 
-    fn read_front(&mut self) {
-        let mut number = [0];
-        match self.front.as_mut().map(|front| front.read_exact(&mut number)) {
-            Some(Ok(())) => {
-                if let Ok(signal) = Signal::try_from(i32::from(number[0])) {
-                    self.signalled(Received { signal, from_terminal: false });
+    /// Acts on whatever has become of a rank.
+    fn review(&mut self, local: usize) {
+        self.judge(local);
+        if self.phase != Phase::Failed {
+            self.admission.update(local, &mut self.ranks[local], false);
+        }
+    }
+
+    fn judge(&mut self, local: usize) {
+        let (rank, fault_tolerant) = (&mut self.ranks[local], self.plan.spec.fault_tolerant);
+        match self.phase {
+            Phase::Running if !rank.lost => {
+                let Some(failure) = rank.failure(self.admission.joins(), fault_tolerant) else {
+                    return;
+                };
+                if failure.is_abort || !fault_tolerant {
+                    self.phase = Phase::Failed;
+                } else {
+                    rank.lost = true;
+                    self.admission.update(local, rank, false);
                 }
+                self.report(Report::Failed { local: local as u32, failure });
             }
-            _ => {
-                self.front = None;
-                self.phase = Phase::Over;
-                self.patience = Some(Instant::now() + LINGER);
+            Phase::Interrupted => rank.release_if_aborted(),
+            _ => {}
+        }
+    }
+
+    /// Collects the children that have ended, starting with `first`.
+    pub fn reap(&mut self, first: Option<Pid>) {
+        let first = processes::peek_ended(first);
+        for pid in first.into_iter().chain(std::iter::from_fn(|| processes::peek_ended(None))) {
+            // Peers copy to and from a rank by its pid, which is free once it is collected.
+            let holds = |rank: &Rank| rank.member.as_ref().is_some_and(|it| it.pid == pid);
+            if let Some(local) = self.ranks.iter().position(holds) {
+                self.admission.update(local, &mut self.ranks[local], true);
+            }
+            let Some((pid, exit)) = processes::try_reap(Some(pid)) else { break };
+            let Some(local) = self.owner(pid, exit) else { continue };
+            self.review(local);
+            if pid == self.ranks[local].child {
+                self.report(Report::Exited { local: local as u32, status: exit.status() });
             }
         }
     }
 
-    fn signalled(&mut self, received: Received) {
-        let Received { signal, from_terminal } = received;
-        if !signals::ENDING.contains(&signal) {
+    /// Tells the rank whose process has been collected, and returns its index.
+    fn owner(&mut self, pid: Pid, exit: Exit) -> Option<usize> {
+        self.ranks.iter_mut().position(|rank| rank.reaped(pid, exit, self.plan.spec.fault_tolerant))
+    }
+
+    pub fn obey(&mut self, order: Order) {
+        let result = match order {
+            _ if self.is_done() => return,
+            Order::Worlds(count) => self.admission.open_worlds(count as usize, &mut self.ranks),
+            Order::Directory { world, rows } => {
+                self.admission.give_directory(world as usize, &rows, &self.ranks)
+            }
+            Order::Left { world, ranks } => {
+                return self.admission.log_deaths(world as usize, ranks);
+            }
+            Order::Condemn { world, local } => {
+                let rank = self.ranks.get_mut(local as usize);
+                let rank = rank.filter(|rank| rank.joins == world as usize + 1);
+                return rank.into_iter().for_each(Rank::kill_member);
+            }
+            Order::Signal(number) => return self.pass_on(number),
+            Order::Interrupt { signal, from_terminal } => {
+                self.phase = Phase::Interrupted;
+                self.signal_all(signal, from_terminal);
+                return if self.paused {
+                    self.pass_on(libc::SIGCONT)
+                };
+            }
+            Order::Kill => return self.kill_all(),
+            Order::Echo(_) | Order::Survey(_) | Order::Prepare(_) | Order::Start => return,
+        };
+        self.check(result);
+    }
+
+    fn pass_on(&mut self, number: i32) {
+        match Signal::try_from(number) {
+            Ok(signal @ (Signal::SIGTSTP | Signal::SIGCONT)) => {
+                self.paused = signal == Signal::SIGTSTP;
+                // With no shell above them, the kernel would discard a SIGTSTP.
+                self.signal_all(if self.paused { libc::SIGSTOP } else { number }, false);
+            }
             // Not to wrappers: a shell would die of it.
-            self.ranks
-                .iter()
-                .filter_map(Rank::process)
-                .for_each(|pid| _ = processes::send(pid, signal));
-        } else if self.patience.is_none() {
-            let verdict = format!("the job was ended by {}", signals::name(signal as i32));
-            self.interrupt(received, Exit::Signal(signal as i32).status(), verdict);
-        } else if from_terminal {
-            // Only a person means it twice: `timeout` signals both us and our process group.
-            self.phase = Phase::Over;
+            Ok(signal) => {
+                let processes = self.ranks.iter().filter_map(Rank::process);
+                processes.for_each(|pid| _ = processes::send(pid, signal));
+            }
+            Err(_) => {}
         }
     }
 
-    /// Passes the signal to every process of the job, as a terminal would, and starts the grace time.
-    fn interrupt(&mut self, received: Received, status: u8, verdict: String) {
+    /// A signal from the terminal has reached our process group already.
+    fn signal_all(&self, number: i32, from_terminal: bool) {
+        let Ok(signal) = Signal::try_from(number) else { return };
         let mut targets = processes::descendants();
         targets.extend(self.ranks.iter().filter_map(Rank::process));
         targets.sort_by_key(|pid| pid.as_raw_pid());
         targets.dedup();
         for pid in targets {
-            if !received.from_terminal || getpgid(Some(pid)) != Ok(getpgrp()) {
-                processes::send(pid, received.signal);
+            if !from_terminal || getpgid(Some(pid)) != Ok(getpgrp()) {
+                processes::send(pid, signal);
             }
         }
-        let end = Instant::now() + self.plan.grace_time;
-        self.patience = Some(end + LINGER);
-        self.end(
-            status,
-            verdict,
-            if self.phase == Phase::Over { Phase::Over } else { Phase::Ending(end) },
-        );
-    }
-
-    /// Returns whether all output has been written.
-    fn read_report(&mut self) -> bool {
-        let Report::Failed { status } = self.forwarder.report() else { return true };
-        self.status.get_or_insert(status);
-        self.phase = Phase::Over;
-        false
     }
 
     fn kill_all(&mut self) {
+        self.phase = Phase::Done;
         let running = self.ranks.iter().filter(|rank| rank.child_exit.is_none());
-        for (pid, exit) in processes::kill_and_reap(running.map(|rank| rank.child).collect()) {
-            self.reaped(pid, exit);
-        }
+        let killed = processes::kill_and_reap(running.map(|rank| rank.child).collect());
         processes::kill_descendants(&[]);
+        let row = |(pid, exit): (Pid, Exit)| Some((self.owner(pid, exit)? as u32, exit.status()));
+        let killed = killed.into_iter().filter_map(row).collect();
+        self.report(Report::Done(killed));
     }
-
-    /// Waits for a slow reader as long as it takes, unless we are told to go.
-    fn finish_output(&mut self) -> Result<(), Error> {
-        let verdict = self.verdict.take().filter(|_| !self.plan.quiet);
-        let mut last_words: String = verdict.iter().map(|verdict| own_line(verdict)).collect();
-        if self.plan.print_exit_codes {
-            let code = |rank: &Rank| {
-                rank.child_exit.map_or("?".to_owned(), |exit| exit.status().to_string())
-            };
-            let codes: Vec<_> = self.ranks.iter().map(code).collect();
-            last_words +=
-                &own_line(&format_args!("exit codes: [{}] {}", self.plan.host, codes.join(",")));
-        }
-        self.forwarder.finish(last_words);
-        while self.patience.is_none_or(|patience| Instant::now() < patience) {
-            for event in wait(&self.own_descriptors(), self.patience)? {
-                match event {
-                    Event::Output if self.read_report() => return Ok(()),
-                    Event::Signals => self.read_signals(),
-                    Event::Front => self.read_front(),
-                    _ => {}
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The events whose descriptors are ready, in the order given.
-fn wait(watched: &[(Event, BorrowedFd)], deadline: Option<Instant>) -> Result<Vec<Event>, Error> {
-    let mut fds: Vec<_> = watched.iter().map(|(_, fd)| PollFd::new(fd, PollFlags::IN)).collect();
-    let timeout = deadline
-        .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
-    retry_on_intr(|| poll(&mut fds, timeout.as_ref()))
-        .map_err(Error::system("wait for the ranks"))?;
-    let ready = watched.iter().zip(&fds).filter(|(_, fd)| !fd.revents().is_empty());
-    let mut events: Vec<_> = ready.map(|((event, _), _)| *event).collect();
-    events.dedup();
-    Ok(events)
 }

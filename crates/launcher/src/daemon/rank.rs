@@ -8,9 +8,10 @@ use muster_bootstrap::abort_status;
 use muster_bootstrap::wire::{Channel, Request};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process, pidfd_send_signal, test_kill_process};
 
 use crate::processes::{self, Exit};
+use crate::protocol::Failure;
 
 /// How long a wrapper gets to exit and so tell us how its program died, where the kernel will not.
 const WRAPPER_PATIENCE: Duration = Duration::from_millis(500);
@@ -47,13 +48,6 @@ pub enum Life {
     Ended(Exit),
     /// Seen dead at this time, with a status that went to its parent alone.
     Vanished(Instant),
-}
-
-/// A death or an abort: the exit status, and the words that follow "rank R on HOST".
-pub struct Failure {
-    pub status: u8,
-    pub what: String,
-    pub is_abort: bool,
 }
 
 impl Member {
@@ -130,6 +124,17 @@ impl Rank {
     pub fn release_if_aborted(&mut self) {
         if let Some(member) = self.member.as_mut().filter(|member| member.abort.is_some()) {
             member.channel = None;
+        }
+    }
+
+    /// Its death is then seen like any other.
+    pub fn kill_member(&mut self) {
+        if let Some(member) = self.member.as_ref().filter(|member| member.life == Life::Running) {
+            // A failure means that it has died already.
+            let _ = match &member.pidfd {
+                Some(pidfd) => pidfd_send_signal(pidfd, Signal::KILL),
+                None => kill_process(member.pid, Signal::KILL),
+            };
         }
     }
 

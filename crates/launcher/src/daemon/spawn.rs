@@ -10,10 +10,7 @@ use rustix::process::{self, Pid, Resource, Rlimit};
 
 use crate::placement::Cpus;
 use crate::plan::Plan;
-use crate::{Error, environment};
-
-/// Descriptors for the daemon itself, and any that it inherited.
-const SPARE_DESCRIPTORS: usize = 32;
+use crate::{Error, environment, processes};
 
 pub struct Spawner<'a> {
     plan: &'a Plan,
@@ -31,39 +28,44 @@ pub struct Spawned {
 impl<'a> Spawner<'a> {
     /// Raises this process's descriptor limit to fit the job.
     pub fn new(plan: &'a Plan) -> Result<Self, Error> {
-        let limit = process::getrlimit(Resource::Nofile);
         let ranks = plan.ranks.len();
         // Two pipes for output, a socket, a lifeline and a pidfd.
-        let needed = ranks * (5 + plan.output.files_per_rank()) + SPARE_DESCRIPTORS;
-        if let Some(hard) = limit.maximum.filter(|&hard| hard < needed as u64) {
-            let limit = format!("that takes {needed} open files, and `ulimit -Hn` is {hard}");
-            return Err(Error::TooManyRanks { ranks, limit });
-        }
-        process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })
-            .map_err(Error::system("raise the limit on open files"))?;
-        Ok(Self { plan, descriptor_limit: limit })
+        let needed = ranks * (5 + plan.files_per_rank);
+        let descriptor_limit = processes::allow_open_files(needed, &format!("{ranks} ranks"))?;
+        Ok(Self { plan, descriptor_limit })
     }
 
-    pub fn spawn(&self, invitation: &Invitation) -> Result<Spawned, Error> {
-        let (plan, rank) = (self.plan, invitation.rank);
-        let program = &plan.programs[plan.ranks[rank].appnum];
+    /// The rank that reads standard input takes `input`, or else ours.
+    pub fn spawn(
+        &self,
+        local: usize,
+        invitation: &Invitation,
+        input: &mut Option<PipeReader>,
+    ) -> Result<Spawned, Error> {
+        let (plan, rank) = (self.plan, &self.plan.ranks[local]);
+        let program = &plan.programs[&rank.appnum];
         let mut command = Command::new(&program.executable);
         command.arg0(&program.command[0]).args(&program.command[1..]);
         command.env_clear().envs(&program.environment);
-        command.envs(environment::for_rank(rank, plan.ranks.len()));
+        command.envs(environment::for_rank(
+            rank.number as usize,
+            plan.size,
+            local,
+            plan.ranks.len(),
+        ));
         command.env(JOB_VARIABLE, invitation.to_string());
         if let Some(directory) = &program.directory {
             command.current_dir(directory);
         }
-        // The rank reads our own descriptor, in our process group, so input is never copied and
-        // the terminal's job control works on the whole job.
-        if plan.stdin_rank != Some(rank) {
+        if plan.stdin_rank != Some(rank.number) {
             command.stdin(Stdio::null());
+        } else if let Some(input) = input.take() {
+            command.stdin(input);
         }
         let (stdout, stderr) =
             self.connect_output(&mut command).map_err(Error::system("make a pipe"))?;
 
-        let mask = plan.ranks[rank].cpus.as_ref().map(Cpus::mask);
+        let mask = rank.cpus.as_ref().map(Cpus::mask);
         let (daemon, descriptor_limit) = (process::getpid(), self.descriptor_limit);
         let prepare = move || {
             process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
@@ -88,7 +90,7 @@ impl<'a> Spawner<'a> {
         command: &mut Command,
     ) -> io::Result<(PipeReader, Option<PipeReader>)> {
         let (stdout, stdout_writer) = io::pipe()?;
-        let (stderr, stderr_writer) = match self.plan.output.merge {
+        let (stderr, stderr_writer) = match self.plan.spec.merge_output {
             true => (None, stdout_writer.try_clone()?),
             false => io::pipe().map(|(reader, writer)| (Some(reader), writer))?,
         };

@@ -24,7 +24,7 @@ pub struct World {
     /// A directory is wanted.
     pub networked: bool,
     /// A world rank that has said that it gives no card.
-    pub abstainer: Option<usize>,
+    pub abstainer: Option<u32>,
 }
 
 impl World {
@@ -45,7 +45,7 @@ impl World {
         })
     }
 
-    pub fn has_card(&self, local: usize) -> bool {
+    fn has_card(&self, local: usize) -> bool {
         self.cards.get(local).is_none_or(Option::is_some)
     }
 

@@ -11,8 +11,8 @@ use crate::Error;
 use crate::environment::Changes;
 use crate::error::positive;
 use crate::output::{Label, Pattern};
+use crate::start::Launcher;
 
-const ONE_HOST: &str = "Muster starts ranks only on this host";
 const NO_EQUIVALENT: &str = "Muster has no equivalent";
 
 /// A flag and the words after it.
@@ -140,6 +140,7 @@ impl Parser {
             },
             "q" | "quiet" => options.quiet = true,
             "v" | "verbose" => options.verbose = true,
+            "dry-run" | "do-not-launch" => options.dry_run = true,
             "print-all-exitcodes" => options.print_exit_codes = true,
 
             "timeout" => options.timeout = time_limit(name, &flag.text()?)?,
@@ -156,9 +157,17 @@ impl Parser {
             "disable-auto-cleanup" | "enable-recovery" => options.fault_tolerant = true,
             "enable-auto-cleanup" => options.fault_tolerant = false,
 
-            "launcher" | "bootstrap" => only_locally(flag, "", "fork")?,
-            "iface" => only_locally(flag, "", "lo")?,
-            "launcher-exec" | "bootstrap-exec" => return Err(flag.refuse("", ONE_HOST)),
+            "launcher" | "bootstrap" => {
+                options.remote.launcher = Some(match flag.text()?.as_str() {
+                    "ssh" => Launcher::Ssh,
+                    "rsh" => Launcher::Rsh,
+                    "slurm" => Launcher::Slurm,
+                    "fork" => Launcher::Fork,
+                    other => return Err(flag.refuse(other, "give ssh, rsh, slurm or fork")),
+                })
+            }
+            "launcher-exec" | "bootstrap-exec" => options.remote.program = Some(vec![flag.text()?]),
+            "iface" => choose_interfaces(flag, options)?,
             "mca" | "gmca" | "omca" | "prtemca" | "pmixmca" => read_mca(flag, options)?,
 
             // These ask for what we do anyway.
@@ -177,27 +186,35 @@ impl Parser {
     }
 }
 
-/// Accepts the one value of a remote start flag that describes a job on this host.
-fn only_locally(flag: &mut Flag, key: &str, local: &str) -> Result<(), Error> {
-    match flag.text()? {
-        value if value == local => Ok(()),
-        value => Err(flag.refuse(format!("{key} {value}").trim_start(), ONE_HOST)),
-    }
+fn choose_interfaces(flag: &mut Flag, options: &mut Options) -> Result<(), Error> {
+    options.environment.set.push(("MUSTER_INTERFACES".into(), flag.value()?));
+    Ok(())
 }
 
 /// Most keys tune Open MPI's own components and mean nothing here. A few change what a job does.
 fn read_mca(flag: &mut Flag, options: &mut Options) -> Result<(), Error> {
-    match flag.text()?.as_str() {
-        key @ ("plm_rsh_agent" | "plm_ssh_agent") => Err(flag.refuse(key, ONE_HOST)),
-        key @ "btl_tcp_if_include" => only_locally(flag, key, "lo"),
-        key @ "mpi_ft_enable" => {
-            options.fault_tolerant = match flag.text()?.to_ascii_lowercase().as_str() {
-                "0" | "false" | "no" => false,
-                "1" | "true" | "yes" => true,
-                other => return Err(Error::bad_value(key, other, "true or false")),
-            };
-            Ok(())
+    let key = &*flag.text()?;
+    let switch = |flag: &mut Flag| match flag.text()?.to_ascii_lowercase().as_str() {
+        "0" | "false" | "no" => Ok(false),
+        "1" | "true" | "yes" => Ok(true),
+        other => Err(Error::bad_value(key, other, "true or false")),
+    };
+    match key {
+        "plm_rsh_agent" | "plm_ssh_agent" => {
+            let value = flag.text()?;
+            // Of alternatives, as in `ssh : rsh`, the first is taken.
+            let words = shlex::split(value.split(" : ").next().unwrap_or_default());
+            let words = words.filter(|words| !words.is_empty());
+            options.remote.program =
+                Some(words.ok_or_else(|| Error::bad_value(key, &value, "a command"))?);
         }
-        _ => flag.value().map(drop),
+        "plm_rsh_no_tree_spawn" | "plm_ssh_no_tree_spawn" => {
+            options.remote.fan_out = switch(flag)?.then_some(usize::MAX)
+        }
+        "routed_radix" => options.remote.fan_out = Some(positive(key, &flag.text()?)?),
+        "btl_tcp_if_include" => choose_interfaces(flag, options)?,
+        "mpi_ft_enable" => options.fault_tolerant = switch(flag)?,
+        _ => drop(flag.value()?),
     }
+    Ok(())
 }

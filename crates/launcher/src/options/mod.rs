@@ -14,6 +14,7 @@ use muster_bootstrap::InitialErrhandler;
 use crate::environment::Changes;
 use crate::output::OutputOptions;
 use crate::placement::{Binding, Hosts};
+use crate::start::RemoteOptions;
 use crate::{Error, text_file};
 
 pub enum Parsed {
@@ -28,6 +29,7 @@ pub struct Options {
     pub apps: Vec<App>,
     pub environment: Changes,
     pub hosts: Hosts,
+    pub remote: RemoteOptions,
     pub binding: Binding,
     pub output: OutputOptions,
     pub stdin: Stdin,
@@ -39,6 +41,7 @@ pub struct Options {
     pub print_exit_codes: bool,
     pub quiet: bool,
     pub verbose: bool,
+    pub dry_run: bool,
 }
 
 /// One program of the job.
@@ -130,7 +133,7 @@ impl Parser {
     }
 
     fn read_config_file(&mut self, path: &Path) -> Result<(), Error> {
-        text_file::for_each_line(path, |line| {
+        text_file::for_each_line(path, &text_file::read(path)?, |line| {
             let unfinished =
                 || Error::Syntax("a quote is not closed, or the line ends in a backslash".into());
             let words = shlex::split(line).ok_or_else(unfinished)?;

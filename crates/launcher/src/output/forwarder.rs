@@ -5,14 +5,14 @@ use std::io::{self, PipeWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
 use super::Routes;
-use crate::own_line;
-use crate::processes::Exit;
+use super::collector::{self, Source};
+use crate::events::timeout;
 
 /// How long the start of a line waits for its end before it is shown as a prompt.
 const PROMPT_DELAY: Duration = Duration::from_millis(30);
@@ -22,7 +22,7 @@ const MAX_PENDING: usize = 256 << 10;
 /// before the rest arrives, and is no prompt.
 const BLOCK: usize = 4096;
 
-/// The daemon's handle on the thread. It is readable when there is a [`Report`].
+/// The daemon's handle on the thread. It is readable when there is [`Progress`].
 pub struct Forwarder {
     thread: UnixStream,
     /// For our own lines. It does not block.
@@ -31,7 +31,7 @@ pub struct Forwarder {
     unsaid: String,
 }
 
-pub enum Report {
+pub enum Progress {
     /// A destination took no more. The job is to end with this status.
     Failed {
         status: u8,
@@ -40,20 +40,28 @@ pub enum Report {
 }
 
 impl Forwarder {
-    pub fn start(mut routes: Routes) -> io::Result<Self> {
+    /// Forwards what comes through the routes' pipes.
+    pub fn start(routes: Routes) -> io::Result<Self> {
+        Self::spawn(routes, |all, daemon| {
+            let streams = all.routes.iter().map(|_| Stream::default()).collect();
+            Worker { all, streams, daemon, chunk: vec![0; 64 << 10] }.run()
+        })
+    }
+
+    /// Forwards what other daemons send.
+    pub fn collect(routes: Routes, sources: Vec<Source>) -> io::Result<Self> {
+        Self::spawn(routes, |all, supervisor| collector::run(all, sources, supervisor))
+    }
+
+    fn spawn(
+        mut routes: Routes,
+        work: impl FnOnce(Routes, UnixStream) + Send + 'static,
+    ) -> io::Result<Self> {
         let (reader, own_lines) = io::pipe()?;
         rustix::io::ioctl_fionbio(&own_lines, true)?;
         routes.connect_own(reader);
-        let (ours, daemon) = UnixStream::pair()?;
-        let streams = routes.routes.iter().map(|_| Stream::default()).collect();
-        let worker = Worker {
-            all: routes,
-            streams,
-            daemon,
-            chunk: vec![0; 64 << 10],
-            complaints: String::new(),
-        };
-        std::thread::Builder::new().name("output".into()).spawn(|| worker.run())?;
+        let (ours, theirs) = UnixStream::pair()?;
+        std::thread::Builder::new().name("output".into()).spawn(|| work(routes, theirs))?;
         Ok(Self { thread: ours, own_lines, unsaid: String::new() })
     }
 
@@ -64,17 +72,17 @@ impl Forwarder {
         }
     }
 
-    pub fn report(&mut self) -> Report {
+    pub fn progress(&mut self) -> Progress {
         let mut status = [0];
         match self.thread.read_exact(&mut status) {
-            Ok(()) => Report::Failed { status: status[0] },
-            Err(_) => Report::Finished,
+            Ok(()) => Progress::Failed { status: status[0] },
+            Err(_) => Progress::Finished,
         }
     }
 
     /// Has the thread write what is left in the pipes, then `last_words` to standard error.
     pub fn finish(&mut self, last_words: String) {
-        // These fail only if the thread is gone, which `report` shows.
+        // These fail only if the thread is gone, which `progress` shows.
         let _ = self.thread.write_all((std::mem::take(&mut self.unsaid) + &last_words).as_bytes());
         let _ = self.thread.shutdown(Shutdown::Write);
     }
@@ -99,7 +107,6 @@ struct Worker {
     streams: Vec<Stream>,
     daemon: UnixStream,
     chunk: Vec<u8>,
-    complaints: String,
 }
 
 impl Worker {
@@ -116,8 +123,7 @@ impl Worker {
         }
         self.drain();
         let last_words = io::read_to_string(&self.daemon).unwrap_or_default();
-        // With standard error closed there is nowhere left to complain.
-        let _ = self.all.sinks[self.all.own_stderr].put_own(&(self.complaints + &last_words));
+        self.all.conclude(&last_words);
     }
 
     /// The streams that have something to read, or `None` once the job is over.
@@ -130,10 +136,8 @@ impl Worker {
             })
             .unzip();
         fds.push(PollFd::new(&self.daemon, PollFlags::IN));
-        let timeout = deadline
-            .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
         // The only other failure is a passing lack of memory, and then nothing counts as ready.
-        let _ = retry_on_intr(|| poll(&mut fds, timeout.as_ref()));
+        let _ = retry_on_intr(|| poll(&mut fds, timeout(deadline).as_ref()));
         let over = !fds.pop()?.revents().is_empty();
         let ready = indices.into_iter().zip(fds).filter(|(_, fd)| !fd.revents().is_empty());
         (!over).then(|| ready.map(|(index, _)| index).collect())
@@ -153,10 +157,8 @@ impl Worker {
         } else if stream.show_at.is_none() || text.contains(&b'\n') {
             stream.show_at = Some(Instant::now() + PROMPT_DELAY);
         }
-        if let Some(copy) = route.copy {
-            let result = self.all.sinks[copy].put(index, &[], text);
-            self.check(copy, result);
-        }
+        let failure = self.all.copy(index, text);
+        self.report(failure);
         count
     }
 
@@ -194,19 +196,16 @@ impl Worker {
 
     fn write(&mut self, index: usize, count: usize) {
         let is_own = index + 1 == self.streams.len();
-        let (route, stream) = (&self.all.routes[index], &mut self.streams[index]);
-        let mut label = if self.all.timestamps { timestamp().into_bytes() } else { Vec::new() };
-        label.extend_from_slice(&route.label);
-        let (sink, text) = (&mut self.all.sinks[route.sink], &stream.pending[..count]);
-        let result = match is_own {
-            true => sink.put_own(&String::from_utf8_lossy(text)),
-            false => sink.put(index, &label, text),
+        let stream = &mut self.streams[index];
+        let failure = match is_own {
+            true => self.all.write_own(&String::from_utf8_lossy(&stream.pending[..count])),
+            false => self.all.write(index, &stream.pending[..count]),
         };
         stream.pending.drain(..count);
         if stream.pending.is_empty() {
             stream.show_at = None;
         }
-        self.check(route.sink, result);
+        self.report(failure);
     }
 
     /// Takes what is in the pipes now. Waiting for their ends could be waiting for ever, since a
@@ -227,24 +226,12 @@ impl Worker {
         }
         for index in order {
             self.write(index, self.streams[index].pending.len());
+            self.all.sinks[self.all.routes[index].sink].release(index);
         }
     }
 
-    fn check(&mut self, sink: usize, result: io::Result<()>) {
-        let Err(error) = result else { return };
-        // A reader that has seen enough, like `head`, ends a pipeline silently.
-        let status = if error.kind() == io::ErrorKind::BrokenPipe {
-            Exit::Signal(libc::SIGPIPE).status()
-        } else {
-            self.complaints +=
-                &own_line(&format_args!("cannot write to {}: {error}", self.all.sinks[sink].name));
-            1
-        };
+    fn report(&mut self, failure: Option<u8>) {
         // The daemon outlives this thread.
-        let _ = self.daemon.write_all(&[status]);
+        let _ = self.daemon.write_all(failure.as_slice());
     }
-}
-
-fn timestamp() -> String {
-    format!("[{}] ", humantime::format_rfc3339_millis(SystemTime::now()))
 }

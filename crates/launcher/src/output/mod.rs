@@ -1,5 +1,6 @@
 //! Carries the ranks' output to its destinations, in whole lines.
 
+mod collector;
 mod forwarder;
 mod routes;
 mod sink;
@@ -8,7 +9,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-pub use forwarder::{Forwarder, Report};
+pub use forwarder::{Forwarder, Progress};
 pub use routes::Routes;
 
 use crate::Error;

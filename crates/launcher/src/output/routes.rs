@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, PipeReader};
+use std::net::TcpStream;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use super::sink::Sink;
 use super::{Label, OutputOptions};
-use crate::Error;
+use crate::processes::Exit;
+use crate::{Error, own_line};
 
 /// One rank's standard output or standard error.
 pub struct Route {
@@ -21,30 +24,27 @@ pub struct Route {
     pub copy: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct Routes {
     /// Standard output and standard error of rank 0, then of rank 1, and so on. Last, our own.
     pub(super) routes: Vec<Route>,
     pub(super) sinks: Vec<Sink>,
-    pub(super) own_stderr: usize,
-    pub(super) timestamps: bool,
+    own_stderr: usize,
+    timestamps: bool,
+    /// About destinations that have failed. They are said last.
+    complaints: String,
     /// Sinks by device and inode. Two names for one file must share one notion of the open line.
     known: HashMap<(u64, u64), usize>,
 }
 
 impl Routes {
-    /// Opens all destinations, so that a bad one is found before any rank starts.
-    pub fn open(options: &OutputOptions, ranks: usize, host: &str) -> Result<Self, Error> {
-        let timestamps = options.timestamps;
-        let mut all = Self {
-            routes: Vec::new(),
-            sinks: Vec::new(),
-            own_stderr: 0,
-            timestamps,
-            known: HashMap::new(),
-        };
+    /// Opens all destinations, so that a bad one is found before any rank starts. `hosts` has each
+    /// rank's.
+    pub fn open(options: &OutputOptions, hosts: &[&str]) -> Result<Self, Error> {
+        let mut all = Self { timestamps: options.timestamps, ..Self::default() };
         let own_stdout = all.add("standard output", io::stdout().as_fd().try_clone_to_owned())?;
         all.own_stderr = all.add("standard error", io::stderr().as_fd().try_clone_to_owned())?;
-        for rank in 0..ranks {
+        for (rank, host) in hosts.iter().enumerate() {
             for (name, files, own) in [
                 ("stdout", &options.stdout_files, own_stdout),
                 ("stderr", &options.stderr_files, all.own_stderr),
@@ -69,6 +69,57 @@ impl Routes {
             }
         }
         Ok(all)
+    }
+
+    /// Sends all output of a host's ranks to the head.
+    pub fn relay(ranks: usize, socket: TcpStream) -> Result<Self, Error> {
+        let mut all = Self::default();
+        // One for each kind of stream, so that a prompt on one does not hold up the other.
+        for socket in [socket.try_clone().map_err(Error::system("copy a socket"))?, socket] {
+            let mut sink = Sink::new("mpiexec".to_owned(), socket.into());
+            sink.is_relay = true;
+            all.sinks.push(sink);
+        }
+        let route = |index| Route { pipe: None, label: Vec::new(), sink: index % 2, copy: None };
+        all.routes.extend((0..2 * ranks).map(route));
+        Ok(all)
+    }
+
+    /// Writes a stream's text with its label. This and the next two return the status with which
+    /// the job is to end, if the destination fails.
+    pub(super) fn write(&mut self, index: usize, text: &[u8]) -> Option<u8> {
+        let route = &self.routes[index];
+        let mut label = if self.timestamps { timestamp().into_bytes() } else { Vec::new() };
+        label.extend_from_slice(&route.label);
+        let result = self.sinks[route.sink].put(index, &label, text);
+        self.check(route.sink, result)
+    }
+
+    pub(super) fn copy(&mut self, index: usize, text: &[u8]) -> Option<u8> {
+        let sink = self.routes[index].copy?;
+        let result = self.sinks[sink].put(index, &[], text);
+        self.check(sink, result)
+    }
+
+    pub(super) fn write_own(&mut self, lines: &str) -> Option<u8> {
+        let result = self.sinks[self.own_stderr].put_own(lines);
+        self.check(self.own_stderr, result)
+    }
+
+    pub(super) fn conclude(mut self, last_words: &str) {
+        // With standard error closed there is nowhere left to complain.
+        let _ = self.sinks[self.own_stderr].put_own(&(self.complaints + last_words));
+    }
+
+    fn check(&mut self, sink: usize, result: io::Result<()>) -> Option<u8> {
+        let error = result.err()?;
+        // A reader that has seen enough, like `head`, ends a pipeline silently.
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            return Some(Exit::Signal(libc::SIGPIPE).status());
+        }
+        let name = &self.sinks[sink].name;
+        self.complaints += &own_line(&format_args!("cannot write to {name}: {error}"));
+        Some(1)
     }
 
     pub fn connect(&mut self, rank: usize, stdout: PipeReader, stderr: Option<PipeReader>) {
@@ -98,4 +149,8 @@ impl Routes {
             self.sinks.len() - 1
         }))
     }
+}
+
+fn timestamp() -> String {
+    format!("[{}] ", humantime::format_rfc3339_millis(SystemTime::now()))
 }

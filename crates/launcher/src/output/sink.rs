@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
+use crate::protocol::{Piece, frames};
+
 /// How long a stream that has shown part of a line keeps the others waiting for the rest.
 const LINE_CLAIM: Duration = Duration::from_secs(1);
 
@@ -16,11 +18,13 @@ pub struct Sink {
     fd: Option<OwnedFd>,
     /// The stream whose line is unfinished, and until when it has the sink to itself.
     open_line: Option<(usize, Instant)>,
+    /// It leads to the head, which needs to know whose each piece is.
+    pub is_relay: bool,
 }
 
 impl Sink {
     pub fn new(name: String, fd: OwnedFd) -> Self {
-        Self { name, fd: Some(fd), open_line: None }
+        Self { name, fd: Some(fd), open_line: None, is_relay: false }
     }
 
     /// The time until which `stream` has to wait for another's line to end.
@@ -32,7 +36,16 @@ impl Sink {
     pub fn release(&mut self, stream: usize) {
         if let Some((_, until)) = self.open_line.as_mut().filter(|(owner, _)| *owner == stream) {
             *until = Instant::now();
+            if self.is_relay {
+                self.open_line = None;
+                // A lost connection shows with the next text, or at the head.
+                let _ = self.relay(stream, &[]);
+            }
         }
+    }
+
+    fn relay(&mut self, stream: usize, text: &[u8]) -> io::Result<()> {
+        self.write(&frames::encode(&Piece { stream: stream as u32, text }))
     }
 
     /// Writes `text` with `label` in front of each line. With no label, no byte is ever added.
@@ -45,7 +58,9 @@ impl Sink {
             let same_line = continued.filter(|_| !text.contains(&b'\n'));
             self.open_line = same_line.or_else(|| Some((stream, Instant::now() + LINE_CLAIM)));
         }
-        if label.is_empty() {
+        if self.is_relay {
+            return self.relay(stream, text);
+        } else if label.is_empty() {
             return self.write(text);
         }
         let mut labelled = Vec::with_capacity(2 * text.len());
@@ -63,7 +78,9 @@ impl Sink {
 
     /// Writes mpiexec's own lines, starting on a fresh one.
     pub fn put_own(&mut self, lines: &str) -> io::Result<()> {
-        if !lines.is_empty() && self.open_line.take().is_some() {
+        if self.is_relay {
+            return Ok(());
+        } else if !lines.is_empty() && self.open_line.take().is_some() {
             self.write(b"\n")?;
         }
         self.write(lines.as_bytes())

@@ -3,11 +3,13 @@
 //! Ranks are dealt over the objects that `-map-by` names. Within its object, each rank takes the
 //! next few of those that `-bind-to` names, wrapping around when they run out.
 
+use serde::{Deserialize, Serialize};
+
 use super::topology::{Cpus, Object, Topology};
 use crate::Error;
 use crate::error::positive;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Binding {
     bind: Option<Object>,
     map: Option<Object>,
@@ -19,6 +21,8 @@ pub struct Binding {
     explicit: Vec<Cpus>,
     cpu_set: Option<Cpus>,
     pub hwthreads_are_cpus: bool,
+    /// `-map-by node`: hosts take one rank each in turn.
+    pub by_node: bool,
 }
 
 impl Binding {
@@ -39,6 +43,7 @@ impl Binding {
     pub fn map_by(&mut self, flag: &str, value: &str) -> Result<(), Error> {
         let lower = value.to_ascii_lowercase();
         let mut parts = lower.split([':', ',']).peekable();
+        self.by_node |= parts.peek() == Some(&"node");
         if parts.next_if_eq(&"ppr").is_some() {
             self.ranks_per_object =
                 Some(positive(&format!("{flag} ppr"), parts.next().unwrap_or_default())?);
@@ -101,6 +106,15 @@ impl Binding {
         }
         self.explicit.iter().try_for_each(|cpus| check("-bind-to", cpus, &topology.allowed))?;
         Ok(topology)
+    }
+
+    pub fn ranks_per_object(&self) -> Option<usize> {
+        self.ranks_per_object
+    }
+
+    /// Whether a host's capacity depends on its topology.
+    pub fn counts_objects(&self) -> bool {
+        self.ranks_per_object.is_some() && self.map.is_some_and(|object| object != Object::Node)
     }
 
     /// The ranks that `ppr:N:object` makes room for.

@@ -1,5 +1,6 @@
 //! Host lists and host files.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -19,9 +20,28 @@ pub struct Entry {
 
 #[derive(Debug, Default)]
 pub struct Hosts {
-    entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
     /// Replaces the entries' slots.
     pub ranks_per_host: Option<usize>,
+}
+
+/// A host that gets one daemon.
+pub struct Host {
+    pub name: String,
+    /// Set if it is not the user who runs mpiexec.
+    pub user: Option<String>,
+    pub is_here: bool,
+    /// Set if every mention gives one.
+    pub max_slots: Option<usize>,
+}
+
+pub struct HostTable {
+    /// In the order of their first mention.
+    pub all: Vec<Host>,
+    /// Each mention's host and slots.
+    pub runs: Vec<(usize, usize)>,
+    /// Otherwise there is just this host, with one slot.
+    pub are_given: bool,
 }
 
 pub fn this_host() -> String {
@@ -34,38 +54,44 @@ impl Hosts {
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
-        text_file::for_each_line(path, |line| self.add(line.split('#').next().unwrap_or_default()))
+        self.add_text(path, &text_file::read(path)?)
+    }
+
+    pub fn add_text(&mut self, path: &Path, text: &str) -> Result<(), Error> {
+        let add = |line: &str| self.add(line.split('#').next().unwrap_or_default());
+        text_file::for_each_line(path, text, add)
     }
 
     fn add(&mut self, text: &str) -> Result<(), Error> {
-        let entry = Entry::parse(text)?;
+        Entry::parse(text).map(|entry| self.entries.push(entry))
+    }
+}
+
+impl HostTable {
+    pub fn new(entries: &[Entry]) -> Self {
         let local = this_host();
-        if !names_this_host(&entry.name, &local) {
-            return Err(Error::RemoteHost { host: entry.name, local });
-        }
+        let alone = [Entry { user: None, name: local.clone(), slots: 1, max_slots: None }];
+        let (mut all, mut runs, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
         let is_us =
-            |user| matches!(User::from_name(user), Ok(Some(found)) if found.uid == geteuid());
-        if let Some(user) = entry.user.as_deref().filter(|user| !is_us(user)) {
-            let reason = "ranks run as the user who starts mpiexec";
-            return Err(Error::Unsupported { flag: format!("user {user}"), reason });
+            |user: &str| matches!(User::from_name(user), Ok(Some(found)) if found.uid == geteuid());
+        for entry in if entries.is_empty() { &alone } else { entries } {
+            let is_here =
+                names_this_host(&entry.name, &local) && entry.user.as_deref().is_none_or(is_us);
+            let (name, user) =
+                if is_here { (&local, None) } else { (&entry.name, entry.user.clone()) };
+            let key = (name.trim_end_matches('.').to_ascii_lowercase(), user.clone());
+            let number = *numbers.entry(key).or_insert_with(|| {
+                // Slurm knows this host by the name that it gave.
+                let is_short = local.starts_with(&entry.name);
+                let name = if is_here && is_short { entry.name.clone() } else { name.clone() };
+                all.push(Host { name, user, is_here, max_slots: Some(0) });
+                all.len() - 1
+            });
+            let most = all[number].max_slots.zip(entry.max_slots);
+            all[number].max_slots = most.map(|(so_far, more)| so_far.saturating_add(more));
+            runs.push((number, entry.slots));
         }
-        self.entries.push(entry);
-        Ok(())
-    }
-
-    /// The slots on offer, if the user gave any.
-    pub fn slots(&self) -> Option<usize> {
-        self.ranks_per_host.or(self
-            .entries
-            .iter()
-            .map(|entry| entry.slots)
-            .reduce(usize::saturating_add))
-    }
-
-    /// The most ranks allowed, if every entry sets a limit.
-    pub fn max_slots(&self) -> Option<usize> {
-        let limits = self.entries.iter().map(|entry| entry.max_slots);
-        limits.reduce(|a, b| Some(a?.saturating_add(b?))).flatten()
+        Self { all, runs, are_given: !entries.is_empty() }
     }
 }
 
@@ -85,9 +111,7 @@ impl Entry {
             }
             _ => (address, None),
         };
-        let is_label = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-        let is_name = !name.is_empty() && !name.starts_with('-') && name.chars().all(is_label);
-        if !is_name && parse_address(name).is_none() {
+        if !is_label(name) && parse_address(name).is_none() {
             return Err(Error::bad_value("host", name, "a host name or an address"));
         }
         let mut max_slots = None;
@@ -109,12 +133,22 @@ impl Entry {
                 }
             }
         }
+        if let Some(user) = user.filter(|user| !is_label(user)) {
+            return Err(Error::bad_value("user", user, "letters, digits, and . _ or - after them"));
+        }
         let slots = slots.or(max_slots).unwrap_or(1);
         if max_slots.is_some_and(|most| most < slots) {
             return Err(Error::Syntax(format!("{name} has more slots than its max_slots")));
         }
         Ok(Self { user: user.map(str::to_owned), name: name.to_owned(), slots, max_slots })
     }
+}
+
+/// Whether it is safe as a host's or a user's name: ssh takes it for no flag, and no shell that ssh
+/// may hand it to, as for a `ProxyCommand`, sees anything in it.
+pub fn is_label(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    !text.is_empty() && !text.starts_with('-') && text.chars().all(is_plain)
 }
 
 /// Removes the spaces around each `separator`.

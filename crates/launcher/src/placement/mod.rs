@@ -2,10 +2,13 @@
 
 mod binding;
 mod hosts;
+mod mapping;
+pub mod slurm;
 #[cfg(test)]
 mod tests;
 mod topology;
 
 pub use binding::Binding;
-pub use hosts::{Hosts, this_host};
+pub use hosts::{Host, HostTable, Hosts, this_host};
+pub use mapping::Mapping;
 pub use topology::{Cpus, Topology};
