@@ -6,10 +6,12 @@
 //! mpi(4, "hello").env("MUSTER_SINGLE_COPY", "off").run().succeeded();
 //! ```
 
+mod cluster;
 mod job;
 mod outcome;
 mod stage;
 
+pub use cluster::{Cluster, HostProcess};
 pub use job::{Job, Running, eventually};
 pub use outcome::Outcome;
 pub use stage::{prefix, program, source, tool};

@@ -71,16 +71,9 @@ fn flags_that_ask_for_what_happens_anyway_are_silent() {
 
 #[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
-    for (flag, rest) in [
-        ("-launcher ssh", ""),
-        ("-launcher-exec", "ssh"),
-        ("-iface eth0", ""),
-        ("--mca plm_rsh_agent", "ssh"),
-        ("--mca btl_tcp_if_include eth0", ""),
-        ("--stdin all", ""),
-        ("-usize INFINITE", ""),
-        ("-soft", "1:4"),
-    ] {
+    for (flag, rest) in
+        [("-launcher pbs", ""), ("--stdin all", ""), ("-usize INFINITE", ""), ("-soft", "1:4")]
+    {
         let outcome = mpiexec(&format!("{flag} {rest} echo ran")).run();
         outcome.exited_with(2).said(&[&format!("{flag} is not supported")]).printed(NOTHING);
     }

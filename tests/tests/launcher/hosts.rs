@@ -32,8 +32,8 @@ fn errors_in_host_files_give_the_line() {
     for (text, complaint) in [
         ("localhost\n\nlocalhost:many\n", "hosts:3: slots \"many\""),
         ("# a\r\nlocalhost slot=2\r\n", "hosts:2: field \"slot=2\""),
-        ("localhost\nw.2.test\n", "hosts:2: cannot run on host w.2.test"),
-        ("no-such-user@localhost", "hosts:1: user no-such-user is not supported"),
+        ("localhost\nw;2\n", "hosts:2: host \"w;2\""),
+        ("-l@localhost", "hosts:1: user \"-l\""),
         ("# a\n\n", "hosts has no entries"),
         ("# a\rl\0o\0", "hosts:2: holds a control character"),
         ("localhost slots=1 max_slots=2", "cannot run 3 ranks: max_slots allows at most 2"),
@@ -44,5 +44,40 @@ fn errors_in_host_files_give_the_line() {
     }
     mpiexec("-f /absent true").run().exited_with(1).said(&["cannot read /absent"]);
     mpiexec("-f /dev/zero true").run().exited_with(1).said(&["larger than 16 MiB"]);
-    mpiexec("-H localhost,w.2.test true").run().exited_with(2).said(&["host w.2.test"]);
+}
+
+#[test]
+fn a_dry_run_prints_the_placement_and_starts_nothing() {
+    let files = directory(&[("limits", "a slots=1 max_slots=1\r\nme@b slots=2\r\n")]);
+    for (flags, expected) in [
+        ("-H a:2,b:3", "a: ranks 0-1|b: ranks 2-4"),
+        ("-H a:2,b:3,c -n 3", "a: ranks 0-1|b: rank 2"),
+        ("-H a:2,b -n 7", "a: ranks 0-1,3-4,6|b: ranks 2,5"),
+        ("-H a,b,A", "a: ranks 0,2|b: rank 1"),
+        ("-H a:3,b --map-by node -n 6", "a: ranks 0,2-4|b: ranks 1,5"),
+        ("-H a:9,b,a -ppn 2 -n 5", "a: ranks 0-1,4|b: ranks 2-3"),
+        ("-H a,b -N 2", "a: ranks 0-1|b: ranks 2-3"),
+        ("-H a,b --map-by ppr:3:node -n 4", "a: ranks 0-2|b: rank 3"),
+        ("-f limits -n 6", "a: rank 0|me@b: ranks 1-5"),
+    ] {
+        let job = mpiexec(&format!("--dry-run -launcher-exec touch {flags} prog"));
+        let lines = expected.split('|').map(|line| format!("{line}: prog"));
+        job.current_dir(&files).run().succeeded().silently().printed(lines);
+    }
+    assert_eq!(std::fs::read_dir(&files).unwrap().count(), 1);
+    mpiexec("--dry-run -H a,b -N 2 -n 5 prog").run().exited_with(2).said(&["at most 4"]);
+}
+
+#[test]
+fn a_slurm_allocation_is_read_from_its_variables() {
+    let run = |list, tasks| {
+        let job = mpiexec("--dry-run prog").env("SLURM_JOB_CPUS_PER_NODE", "3,1(x2)");
+        job.env("SLURM_JOB_NODELIST", list).env("SLURM_TASKS_PER_NODE", tasks).run()
+    };
+    let lines = ["n09: ranks 0-1: prog", "n10: ranks 2-3: prog", "x: rank 4: prog"];
+    run("n[09-10],x", "2(x2),1").succeeded().printed(lines);
+    let lines = ["n09: ranks 0-2: prog", "n10: rank 3: prog", "x: rank 4: prog"];
+    run("n[09-10],x", "1").succeeded().printed(lines);
+    run("n[1-", "1").exited_with(2).said(&["SLURM_JOB_NODELIST \"n[1-\""]);
+    run("n1", "2(3)").exited_with(2).said(&["SLURM_TASKS_PER_NODE \"2(3)\""]);
 }

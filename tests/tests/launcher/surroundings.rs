@@ -16,17 +16,17 @@ fn a_bare_host_runs_a_job_silently() {
         .arg("-ldl")
         .run()
         .succeeded();
-    let on_bare_host = |hosts| {
-        let job =
-            Job::new(tool("mpiexec")).args(["-H", hosts, "-bind-to", "core"]).arg(program("hello"));
+    let on_bare_host = |flags: &str| {
+        let job = Job::new(tool("mpiexec")).args(flags.split(' ')).arg(program("hello"));
         job.env("LD_PRELOAD", &library)
             .env("PATH", "/absent")
             .env("TMPDIR", "/absent")
             .env("HOME", "/absent")
             .run()
     };
-    on_bare_host("w.1.test:3").succeeded().silently().printed(hellos(3));
-    on_bare_host("w.2.test:3").exited_with(2).said(&["host w.2.test", "(w.1.test)"]);
+    on_bare_host("-H w.1.test:3 -bind-to core").succeeded().silently().printed(hellos(3));
+    let apart = on_bare_host("-H w.1.test,w.2.test --dry-run");
+    assert!(apart.succeeded().stdout.contains("w.2.test: rank 1"), "{apart}");
 }
 
 /// With nothing named while the job runs, no way of ending it can leave anything behind.

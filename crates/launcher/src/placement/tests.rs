@@ -86,3 +86,22 @@ fn binding_stays_inside_the_inherited_mask() {
     assert_eq!(masks("1-2,5", "socket", "", 2), "1,5 2");
     assert_eq!(masks("1-2,5", "core:2000000000", "", 1), "1-2,5");
 }
+
+#[test]
+fn slurm_lists_are_expanded_within_limits() {
+    for (list, names) in [
+        ("a", "a"),
+        ("n[8-10,015],login.x", "n8 n9 n10 n015 login.x"),
+        ("r[1-2]n[09-10]-ib", "r1n09-ib r1n10-ib r2n09-ib r2n10-ib"),
+    ] {
+        assert_eq!(slurm::node_list(list).unwrap().join(" "), names);
+    }
+    for list in ["", "a,,b", "n[", "n[]", "n]", "n[2-1]", "n[0-9999999999]", "[0-999][0-999]", "-a"]
+    {
+        assert_eq!(slurm::node_list(list), None, "{list}");
+    }
+    assert_eq!(slurm::counts("2(x3),1"), Some(vec![2, 2, 2, 1]));
+    for counts in ["", "0", "2(x3", "1(x99999999999)"] {
+        assert_eq!(slurm::counts(counts), None, "{counts}");
+    }
+}

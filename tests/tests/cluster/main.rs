@@ -1,0 +1,26 @@
+//! Jobs across hosts, through a real sshd and a real Slurm. These tests need root.
+
+mod access;
+mod failures;
+mod input_output;
+mod signals;
+mod slurm;
+mod starting;
+
+use muster_tests::{Cluster, HostProcess};
+
+const NOTHING: [&str; 0] = [];
+
+/// A rank that says that it runs, and then waits to be killed.
+const SLEEPER: &str = "echo ready; exec sleep 1000";
+
+/// What `hello` prints.
+fn hellos(size: usize) -> Vec<String> {
+    (0..size).map(|rank| format!("{rank} of {size}")).collect()
+}
+
+/// The process that the test started on `h0`.
+fn front(cluster: &Cluster) -> HostProcess {
+    let mut all = cluster.named(0, "mpiexec").into_iter();
+    all.find(|process| !process.command_line.contains("--muster-daemon")).unwrap()
+}
