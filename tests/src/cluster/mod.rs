@@ -58,10 +58,18 @@ impl Keeper {
         let mut command = Command::new("unshare");
         command.args(flags.split(' ')).args(["sh", "-c", &script, "sh"]).args(arguments);
         command.env("PATH", search_path()).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut keeper = Self(command.spawn().expect("cluster tests need util-linux's unshare"));
+        let mut keeper = Self(
+            command
+                .stderr(Stdio::piped())
+                .spawn()
+                .expect("cluster tests need util-linux's unshare"),
+        );
         let mut line = String::new();
         BufReader::new(keeper.0.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        assert!(line == "ready\n", "cluster tests need iproute2 and the right to make namespaces");
+        if line != "ready\n" {
+            let cause = std::io::read_to_string(keeper.0.stderr.take().unwrap()).unwrap();
+            panic!("cluster tests need iproute2 and the right to make namespaces: {cause}");
+        }
         keeper
     }
 

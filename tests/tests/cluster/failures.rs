@@ -55,10 +55,10 @@ fn a_stopped_daemon_cannot_keep_its_ranks_alive() {
 #[test]
 fn a_reset_that_only_the_head_sees_proves_nothing() {
     is_lost_only_once_its_ranks_are_gone(|cluster| {
-        let rules = "table ip reset {
+        let rules = "table ip test {
             chain in { type filter hook input priority 0; ip saddr 10.77.0.1 drop; }; }";
         cluster.command(1, "nft").arg(rules).run().succeeded();
-        let rules = "table ip reset { chain out { type filter hook output priority 0;
+        let rules = "table ip test { chain out { type filter hook output priority 0;
             ip daddr 10.77.0.2 tcp flags & rst == 0 reject with tcp reset; }; }";
         cluster.command(0, "nft").arg(rules).run().succeeded();
     });
@@ -108,10 +108,13 @@ fn an_mpi_job_shrinks_past_a_host_that_is_cut_off() {
 }
 
 #[test]
-fn an_mpi_job_shrinks_past_one_rank_of_another_host() {
+fn a_rank_that_is_stopped_is_not_dead_until_it_is_killed() {
     let cluster = Cluster::with_sshd(2);
     let running = survivors(&cluster, "--with-ft ulfm -H h0:2,h1", 3);
-    cluster.named(1, "survivor")[0].signal(Signal::KILL);
+    let rank = cluster.named(1, "survivor").remove(0);
+    rank.signal(Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    rank.signal(Signal::KILL);
     let outcome = running.finish();
     outcome.succeeded().said(&["rank 2 on h1 was killed by SIGKILL"]).printed(shrunk(3, &[0, 1]));
 }

@@ -65,8 +65,7 @@ fn killing_mpiexec_or_its_head_leaves_nothing_anywhere() {
 fn a_suspended_job_stops_everywhere_and_loses_no_host() {
     let cluster = Cluster::with_sshd(2);
     // The shell stands for the user's: without one, the kernel stops nothing for Ctrl-Z.
-    let script =
-        "set -m; mpiexec -H h0,h1 sh -c \"$1\" & until test -e go; do sleep 0.1; done; wait $!";
+    let script = "set -m; { mpiexec -H h0,h1 sh -c \"$1\" 2>&1; echo status $?; } & exec sleep 999";
     let job = cluster.command(0, "bash").args(["-c", script, "bash", SLEEPER]);
     let mut running = job.env("MUSTER_FAILURE_TIME", "4s").start();
     running.wait_for("ready", 2);
@@ -86,6 +85,5 @@ fn a_suspended_job_stops_everywhere_and_loses_no_host() {
     rustix::process::kill_process_group(group, Signal::CONT).unwrap();
     assert!(ranks_are(false));
     front.signal(Signal::TERM);
-    std::fs::write(cluster.files().join("go"), "").unwrap();
-    running.finish().exited_with(143).mentioned(&["ended by SIGTERM"]);
+    assert!(running.wait_for("status", 1).ends_with("ended by SIGTERM (signal 15)\nstatus 143\n"));
 }

@@ -89,9 +89,9 @@ fn a_host_that_cannot_be_started_is_named_with_the_cause() {
     for (flags, complaint) in [
         ("-H h0,h1,h3", ["daemon on h3: ssh exited with status 255", "Connection refused"]),
         ("-H h1,h2,h3 --mca routed_radix 1", ["daemon on h3: ssh exited", "Connection refused"]),
-        ("-H h1,nobody@h2", ["daemon on h2", "Permission denied"]),
+        ("-H h1,stranger@h2", ["daemon on h2", "Permission denied"]),
         ("-H h1 -launcher-exec /absent", ["daemon on h1", "cannot run /absent"]),
-        ("-H h1 -iface lo", ["daemon on h1", "cannot reach mpiexec at 127.0.0.1:"]),
+        ("-H h1 -iface lo", ["daemon on h1", "cannot reach mpiexec: 127.0.0.1:"]),
         ("-H h1 -iface ib9", ["MUSTER_INTERFACES=ib9", "eth0 10.77.0.1"]),
     ] {
         let outcome = cluster.mpiexec(flags).args(["echo", "ran"]).run();

@@ -80,6 +80,19 @@ fn another_launcher_never_gets_silent_copies_of_rank_0() {
 }
 
 #[test]
+fn ranks_that_differ_on_needing_a_network_end_the_job() {
+    let hello = program("hello");
+    let job = mpiexec("-iface lo -env MUSTER_TRANSPORT tcp").arg(&hello).arg(":").arg(&hello);
+    job.run().exited_with(1).said(&["rank 1 uses shared memory alone"]).printed(NOTHING);
+}
+
+#[test]
+fn the_fork_launcher_makes_hosts_of_this_one() {
+    let job = mpiexec("-launcher fork -iface lo -H a:2,b:2").arg(program("hello"));
+    job.run().succeeded().silently().printed(hellos(4));
+}
+
+#[test]
 fn a_job_that_has_ended_cannot_be_joined() {
     let stale = mpiexec("printenv MUSTER_JOB").run().succeeded().stdout.trim().to_owned();
     let outcome = Job::new(program("hello")).env("MUSTER_JOB", stale).run();

@@ -19,20 +19,28 @@ fn on_terminal(script: &str) -> (Running, File) {
     (job.start(), keyboard.into())
 }
 
+/// A job with one daemon, and one with two.
+const LAYOUTS: [&str; 2] = ["-n 2", "-launcher fork -iface lo -H a,b"];
+
 #[test]
 fn rank_0_reads_the_terminal_and_a_background_job_does_not() {
-    let (running, mut keyboard) =
-        on_terminal("mpiexec -n 2 sleep 0.3 & wait $! && mpiexec -n 2 head -1");
-    writeln!(keyboard, "typed").unwrap();
-    running.finish().succeeded().printed(["typed"]);
+    for layout in LAYOUTS {
+        let (running, mut keyboard) = on_terminal(&format!(
+            "mpiexec {layout} sleep 0.3 & wait $! && mpiexec {layout} head -1"
+        ));
+        writeln!(keyboard, "typed").unwrap();
+        running.finish().succeeded().printed(["typed"]);
+    }
 }
 
 #[test]
 fn ctrl_c_reaches_the_ranks_and_a_second_one_kills_them() {
-    let (mut running, mut keyboard) = on_terminal("exec mpiexec -n 2 $1");
-    running.wait_for("pid ", 2);
-    keyboard.write_all(b"\x03").unwrap();
-    running.wait_for("got 2\n", 2);
-    keyboard.write_all(b"\x03").unwrap();
-    running.finish().exited_with(130).said(&["the job was ended by SIGINT"]);
+    for layout in LAYOUTS {
+        let (mut running, mut keyboard) = on_terminal(&format!("exec mpiexec {layout} $1"));
+        running.wait_for("pid ", 2);
+        keyboard.write_all(b"\x03").unwrap();
+        running.wait_for("got 2\n", 2);
+        keyboard.write_all(b"\x03").unwrap();
+        running.finish().exited_with(130).said(&["the job was ended by SIGINT"]);
+    }
 }

@@ -393,12 +393,11 @@ impl Head {
             return None;
         }
         self.finishing = true;
-        if !ended {
-            self.patience = Some(now + LINGER);
-            for host in 0..self.hosts.len() {
-                if self.hosts[host].state == State::Live {
-                    self.drop_host(host);
-                }
+        // However long the killing took, a reader gets time for what is left.
+        self.patience = self.patience.map(|at| at.max(now + LINGER));
+        for host in 0..self.hosts.len() {
+            if self.hosts[host].state == State::Live {
+                self.drop_host(host);
             }
         }
         let verdict = self.verdict.iter().filter(|_| !self.policy.quiet);

@@ -135,6 +135,17 @@ fn of_two_that_suspect_each_other_one_is_killed_before_it_is_declared_dead() {
 }
 
 #[test]
+fn a_slow_end_leaves_time_to_write_the_verdict() {
+    let mut bench = Bench::new(1, 1, false);
+    bench.head.signalled(Received { signal: Signal::SIGTERM, from_terminal: false }, bench.now);
+    bench.pass(6, &[0]);
+    bench.report(0, Report::Done(Vec::new()));
+    assert!(bench.head.last_words(bench.now).unwrap().contains("SIGTERM"));
+    let given_up = [bench.now, bench.now + LINGER].map(|at| bench.head.is_out_of_patience(at));
+    assert_eq!(given_up, [false, true]);
+}
+
+#[test]
 fn a_report_about_what_does_not_exist_ends_the_job() {
     for report in [Report::Left { world: 1, local: 0 }, Report::Exited { local: 1, status: 0 }] {
         let mut bench = Bench::new(2, 1, true);
