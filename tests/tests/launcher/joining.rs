@@ -83,7 +83,7 @@ fn another_launcher_never_gets_silent_copies_of_rank_0() {
 fn ranks_that_differ_on_needing_a_network_end_the_job() {
     let hello = program("hello");
     let job = mpiexec("-iface lo -env MUSTER_TRANSPORT tcp").arg(&hello).arg(":").arg(&hello);
-    job.run().exited_with(1).said(&["rank 1 uses shared memory alone"]).printed(NOTHING);
+    job.run().exited_with(2).said(&["rank 1 uses shared memory alone"]).printed(NOTHING);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A daemon in a process of its own, which takes its orders over the network.
 
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::AsFd;
 
@@ -118,10 +118,16 @@ fn prepare(uplink: &Uplink) -> Result<Option<(Plan, Option<PipeReader>)>, Error>
 fn pipe_from(mut socket: TcpStream) -> Result<PipeReader, Error> {
     let (reader, mut writer) = io::pipe().map_err(Error::system("make a pipe"))?;
     let copy = move || {
-        // A rank need not read all of its input. One whose input was cut off must not take that
-        // for its end, so the pipe then stays open until the job is ended.
-        if io::copy(&mut socket, &mut writer).is_err() {
-            std::mem::forget(writer);
+        // Not `io::copy`: its splice locks the pipe while it waits, and the rank could not exit.
+        let mut chunk = vec![0; 64 << 10];
+        loop {
+            match socket.read(&mut chunk) {
+                Ok(count @ 1..) if writer.write_all(&chunk[..count]).is_ok() => {}
+                Ok(_) => return,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // The rank must not take input that was cut off for all of it.
+                Err(_) => return std::mem::forget(writer),
+            }
         }
     };
     let thread = std::thread::Builder::new().name("input".into());
