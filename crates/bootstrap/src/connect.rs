@@ -3,13 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
-use muster_transport::net::{Card, Job, Mixed};
+use muster_transport::net::{Card, CardError, Job, Mixed, interfaces};
+use muster_transport::ofi::{Endpoint, Modes, Ofi, OfiError, Wish};
 use muster_transport::shm::{self, Segment, SharedMemory};
 use muster_transport::tcp::{Listener, Tcp};
-use muster_transport::{Process, Transport};
+use muster_transport::{Directory, Process, Transport};
 
 use crate::membership::say;
-use crate::settings::TransportChoice;
+use crate::settings::TransportChoice::{self, Auto, Shm};
 use crate::{JoinError, Membership, Settings};
 
 #[derive(Debug, thiserror::Error)]
@@ -18,8 +19,14 @@ pub enum ConnectError {
     Join(#[from] JoinError),
     #[error("MUSTER_TRANSPORT=shm cannot serve a job on several hosts")]
     SeveralHosts,
-    #[error("cannot set up TCP: {0}")]
-    Tcp(io::Error),
+    #[error("cannot set up the network: {0}")]
+    Network(#[from] io::Error),
+    #[error("MUSTER_TRANSPORT=ofi cannot be had: {0}")]
+    Ofi(OfiError),
+    #[error("cannot work with rank {0}: {1}")]
+    Card(usize, CardError),
+    #[error("the ranks disagree on {what}: rank {rank} has {theirs}, and this one {ours}")]
+    Disagreement { what: &'static str, rank: usize, theirs: String, ours: String },
 }
 
 /// Opens the transport to all ranks of the job. Every rank calls this, once.
@@ -29,26 +36,45 @@ pub fn connect(
 ) -> Result<Box<dyn Transport>, ConnectError> {
     let near = join_segment(settings, membership).map_err(JoinError::Segment)?;
     let (choice, one_host) = (settings.transport, membership.local_size == membership.size);
-    if matches!(choice, TransportChoice::Auto | TransportChoice::Shm) && one_host {
+    let is_speaker = membership.verbose && membership.rank == 0;
+    if matches!(choice, Auto | Shm) && one_host {
         membership.skip_exchange();
+        if is_speaker {
+            say(&format!("transport: {}", explain_shared_memory(choice)));
+        }
         return Ok(Box::new(near));
-    } else if choice == TransportChoice::Shm {
-        return Err(ConnectError::SeveralHosts);
     }
-    let listener =
-        Listener::new(&settings.interfaces, settings.ports, one_host).map_err(ConnectError::Tcp)?;
-    let mut card = Card::default();
-    listener.publish(&mut card);
-    let directory = Arc::new(membership.exchange(&card.encode())?);
+    let mut network = Network::open(settings, one_host)?;
+    let directory = Arc::new(membership.exchange(&network.card.encode())?);
+    network.agree(&directory)?;
+    if is_speaker {
+        say(&format!("transport: {}", network.explain()));
+    }
     let (me, report) = (Process(membership.rank as u32), membership.reporter());
     let reporter = Box::new(move |rank: Process, reason: &str| report(rank.index(), reason));
     let job = Job::new(me, membership.secret, directory.clone(), settings.failure_time, reporter);
-    if membership.verbose && membership.rank == 0 {
-        say("transport: tcp");
+    let tcp = Tcp::new(network.listener, job)?;
+    Ok(match network.endpoint {
+        Ok(endpoint) => {
+            Box::new(Mixed::new(near, Ofi::new(endpoint, tcp)?, directory, me, choice == Auto)?)
+        }
+        Err(_) => Box::new(Mixed::new(near, tcp, directory, me, choice == Auto)?),
+    })
+}
+
+/// What a job on one host or on several would use, as far as this host can tell, and why.
+pub fn explain_transport(settings: &Settings, one_host: bool) -> Result<String, ConnectError> {
+    match settings.transport {
+        choice @ (Auto | Shm) if one_host => Ok(explain_shared_memory(choice).to_owned()),
+        _ => Ok(Network::open(settings, one_host)?.explain()),
     }
-    let tcp = Tcp::new(listener, job).map_err(ConnectError::Tcp)?;
-    let mixed = Mixed::new(near, tcp, directory, me, choice == TransportChoice::Auto);
-    Ok(Box::new(mixed.map_err(ConnectError::Tcp)?))
+}
+
+fn explain_shared_memory(choice: TransportChoice) -> &'static str {
+    match choice {
+        Auto => "shm, since all ranks are on one host",
+        _ => "shm, since MUSTER_TRANSPORT=shm",
+    }
 }
 
 fn join_segment(settings: &Settings, membership: &mut Membership) -> io::Result<SharedMemory> {
@@ -60,4 +86,74 @@ fn join_segment(settings: &Settings, membership: &mut Membership) -> io::Result<
     let me = Process(membership.local_rank as u32);
     // SAFETY: the launcher gives each rank to one process, and its segment is taken only once.
     unsafe { SharedMemory::new(segment, me, settings.single_copy) }
+}
+
+/// All that a rank can offer, before it knows what the others can.
+struct Network {
+    choice: TransportChoice,
+    listener: Listener,
+    /// Or why libfabric is not used.
+    endpoint: Result<Endpoint, String>,
+    card: Card,
+}
+
+impl Network {
+    fn open(settings: &Settings, one_host: bool) -> Result<Self, ConnectError> {
+        let choice = settings.transport;
+        if choice == Shm {
+            return Err(ConnectError::SeveralHosts);
+        }
+        let listener = Listener::new(&settings.interfaces, settings.ports, one_host)?;
+        let mut endpoint = Err(String::new());
+        if choice != TransportChoice::Tcp {
+            let all = interfaces::addresses(&settings.interfaces)?;
+            let addresses = Vec::from_iter(listener.addresses().iter().chain(&all).map(|it| it.ip));
+            let (hardware_only, modes) = (choice == Auto, Modes::AsOffered);
+            endpoint = match Endpoint::open(Wish { hardware_only, addresses: &addresses, modes }) {
+                Err(error) if choice != Auto => return Err(ConnectError::Ofi(error)),
+                result => result.map_err(|error| error.to_string()),
+            };
+        }
+        let mut card = Card { choice: choice.to_string(), ..Card::default() };
+        listener.publish(&mut card);
+        endpoint.iter().for_each(|endpoint| endpoint.publish(&mut card));
+        Ok(Self { choice, listener, endpoint, card })
+    }
+
+    /// Keeps libfabric only if all have the same provider. All read the same cards, so all agree.
+    fn agree(&mut self, directory: &Directory) -> Result<(), ConnectError> {
+        for rank in 0..directory.size() {
+            let card = match Card::decode(directory.card(Process(rank as u32))) {
+                // It died before it had one.
+                Err(CardError::Empty) => continue,
+                card => card.map_err(|error| ConnectError::Card(rank, error))?,
+            };
+            let differ = |what, theirs, ours: &str| {
+                Err(ConnectError::Disagreement { what, rank, theirs, ours: ours.to_owned() })
+            };
+            let ours = &self.card.provider;
+            if card.choice != self.card.choice {
+                return differ("MUSTER_TRANSPORT", card.choice, &self.card.choice);
+            } else if card.provider != *ours && self.choice != Auto {
+                return differ("libfabric's provider", card.provider, ours);
+            } else if card.provider != *ours && self.endpoint.is_ok() {
+                self.endpoint = Err(format!("rank {rank} lacks libfabric's provider {ours}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn explain(&self) -> String {
+        let addresses = self.listener.addresses().iter().map(ToString::to_string);
+        let network = match &self.endpoint {
+            Ok(endpoint) => format!("ofi ({})", endpoint.describe()),
+            Err(_) => format!("tcp ({})", Vec::from_iter(addresses).join(", ")),
+        };
+        let why = match (self.choice, &self.endpoint) {
+            (Auto, Ok(_)) => "that is a hardware provider",
+            (Auto, Err(reason)) => reason,
+            (forced, _) => return format!("{network}, since MUSTER_TRANSPORT={forced}"),
+        };
+        format!("shm within a host and {network} between hosts, since {why}")
+    }
 }

@@ -11,7 +11,7 @@ mod membership;
 pub mod settings;
 pub mod wire;
 
-pub use connect::{ConnectError, connect};
+pub use connect::{ConnectError, connect, explain_transport};
 pub use foreign::LAUNCHER_MARKERS;
 pub use membership::{InitialErrhandler, JoinError, Membership, abort_status, join};
 pub use settings::{Settings, SettingsError};

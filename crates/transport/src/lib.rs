@@ -9,6 +9,7 @@ mod directory;
 #[doc(hidden)]
 pub mod fuzzing;
 pub mod net;
+pub mod ofi;
 pub mod shm;
 pub mod tcp;
 

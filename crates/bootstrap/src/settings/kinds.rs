@@ -1,5 +1,6 @@
 //! The types that a setting can have, and their spellings.
 
+use std::fmt;
 use std::time::Duration;
 
 use muster_transport::net::interfaces::{Filter, PortRange};
@@ -102,7 +103,13 @@ impl Kind for TransportChoice {
     }
 
     fn show(value: &Self) -> String {
-        format!("{value:?}").to_ascii_lowercase()
+        value.to_string()
+    }
+}
+
+impl fmt::Display for TransportChoice {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_ascii_lowercase())
     }
 }
 

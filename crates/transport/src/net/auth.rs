@@ -100,6 +100,7 @@ const SESSION: u32 = 3;
 const ENDED: u32 = 4;
 
 /// One side of one handshake. After an error or [`Step::Done`] it accepts nothing more.
+#[derive(Clone)]
 pub struct Handshake {
     secret: Secret,
     /// The caller, then the answerer.

@@ -131,6 +131,16 @@ impl Tcp {
         })
     }
 
+    pub(crate) fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// As [`Job::lose`], with the timer that makes the report.
+    pub(crate) fn lose(&mut self, process: Process, reason: Option<String>) {
+        self.job.lose(process, reason);
+        self.poller.start_timer(TICK);
+    }
+
     #[inline]
     fn has_room(&mut self, to: Process) -> bool {
         match self.links.get(&to) {
