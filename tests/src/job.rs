@@ -53,6 +53,23 @@ impl Job {
         self.args(["sh", "-c", script, "sh"])
     }
 
+    /// Runs the command as the arguments of another. Its input must be given after this.
+    pub fn under<const N: usize>(mut self, wrapper: [&str; N]) -> Self {
+        let (inner, mut outer) = (&self.command, Self::new(wrapper[0]).args(&wrapper[1..]).command);
+        outer.arg(inner.get_program()).args(inner.get_args());
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => outer.env(name, value),
+                None => outer.env_remove(name),
+            };
+        }
+        if let Some(directory) = inner.get_current_dir() {
+            outer.current_dir(directory);
+        }
+        self.command = outer;
+        self
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self

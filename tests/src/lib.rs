@@ -10,11 +10,13 @@ mod cluster;
 mod job;
 mod outcome;
 mod stage;
+mod transports;
 
 pub use cluster::{Cluster, HostProcess};
 pub use job::{Job, Running, eventually};
 pub use outcome::Outcome;
 pub use stage::{prefix, program, source, tool};
+pub use transports::{Transport, isolated};
 
 /// `mpiexec -n RANKS` on `tests/programs/NAME.c`.
 pub fn mpi(ranks: usize, name: &str) -> Job {

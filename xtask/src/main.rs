@@ -11,7 +11,7 @@ enum Task {
     /// Build Muster, compile a C or C++ source file with it, and run that
     Run(xtask::run::Args),
     /// Run all tests
-    Test,
+    Test(xtask::test::Args),
     /// Kill ranks at random moments, in thousands of jobs
     Soak(xtask::soak::Args),
     /// Measure Muster beside MPICH, Open MPI and Intel MPI
@@ -24,7 +24,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Install(args) => xtask::install::main(&args),
         Task::Run(args) => xtask::run::main(&args),
-        Task::Test => xtask::test::main(),
+        Task::Test(args) => xtask::test::main(&args),
         Task::Soak(args) => xtask::soak::main(&args),
         Task::Bench(args) => xtask::bench::main(&args),
         Task::Conformance(args) => xtask::conformance::main(&args),

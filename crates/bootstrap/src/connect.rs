@@ -44,7 +44,7 @@ pub fn connect(
         }
         return Ok(Box::new(near));
     }
-    let mut network = Network::open(settings, one_host)?;
+    let mut network = Network::open(settings, one_host, membership.fault_tolerant)?;
     let directory = Arc::new(membership.exchange(&network.card.encode())?);
     network.agree(&directory)?;
     if is_speaker {
@@ -66,7 +66,7 @@ pub fn connect(
 pub fn explain_transport(settings: &Settings, one_host: bool) -> Result<String, ConnectError> {
     match settings.transport {
         choice @ (Auto | Shm) if one_host => Ok(explain_shared_memory(choice).to_owned()),
-        _ => Ok(Network::open(settings, one_host)?.explain()),
+        _ => Ok(Network::open(settings, one_host, false)?.explain()),
     }
 }
 
@@ -98,7 +98,11 @@ struct Network {
 }
 
 impl Network {
-    fn open(settings: &Settings, one_host: bool) -> Result<Self, ConnectError> {
+    fn open(
+        settings: &Settings,
+        one_host: bool,
+        fault_tolerant: bool,
+    ) -> Result<Self, ConnectError> {
         let choice = settings.transport;
         if choice == Shm {
             return Err(ConnectError::SeveralHosts);
@@ -109,7 +113,8 @@ impl Network {
             let all = interfaces::addresses(&settings.interfaces)?;
             let addresses = Vec::from_iter(listener.addresses().iter().chain(&all).map(|it| it.ip));
             let (hardware_only, modes) = (choice == Auto, Modes::AsOffered);
-            endpoint = match Endpoint::open(Wish { hardware_only, addresses: &addresses, modes }) {
+            let wish = Wish { hardware_only, fault_tolerant, addresses: &addresses, modes };
+            endpoint = match Endpoint::open(wish) {
                 Err(error) if choice != Auto => return Err(ConnectError::Ofi(error)),
                 result => result.map_err(|error| error.to_string()),
             };

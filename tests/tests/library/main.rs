@@ -4,17 +4,14 @@ mod api;
 mod background;
 mod errors;
 mod example;
+mod fabrics;
 mod faults;
 mod messages;
 mod waiting;
 
 use std::sync::{PoisonError, RwLock};
 
-use muster_tests::{Job, mpi};
-
-/// The settings that choose each way of moving messages.
-const TRANSPORTS: [&[(&str, &str)]; 2] =
-    [&[("MUSTER_SINGLE_COPY", "on")], &[("MUSTER_SINGLE_COPY", "off")]];
+use muster_tests::{Job, Transport, mpi};
 
 static MACHINE: RwLock<()> = RwLock::new(());
 
@@ -36,8 +33,7 @@ fn case(ranks: usize, program: &str, name: &str) -> Job {
 
 /// The same job, once for each transport.
 fn on_each_transport(job: impl Fn() -> Job) -> impl Iterator<Item = Job> {
-    let set = |job: Job, &(name, value): &(&str, &str)| job.env(name, value);
-    TRANSPORTS.into_iter().map(move |settings| settings.iter().fold(job(), set))
+    Transport::chosen().into_iter().map(move |transport| transport.carry(job()))
 }
 
 /// Every rank reaches the end of its case, and nothing else is printed.

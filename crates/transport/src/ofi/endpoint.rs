@@ -280,12 +280,6 @@ impl Endpoint {
         }
     }
 
-    /// Forgets a peer, whereupon a provider with connections closes the one to it.
-    pub(super) fn remove(&mut self, mut number: u64) {
-        // SAFETY: it is open, and is given one number.
-        unsafe { ((*(*self.av.get()).ops).remove)(self.av.get(), &mut number, 1, 0) };
-    }
-
     /// # Safety
     /// The memory stays mapped, and fit for `access`, as long as the result lives.
     pub(super) unsafe fn register(

@@ -21,8 +21,6 @@ const PONGS: u32 = 10;
 const LAST_WORDS: u32 = 2;
 /// Ticks for which operations with a peer that is dead or has left may take to end.
 const LAST_OPERATIONS: u32 = 10;
-/// Reads of the queue in which a provider takes in all that a dead peer's socket still holds.
-const DRAINING: usize = 256;
 
 impl Ofi {
     pub(super) fn hear_witness(&mut self, now: Instant) {
@@ -90,12 +88,7 @@ impl Ofi {
 
     /// Gives [`Event::Died`] once a dead peer's packets are in and its operations have ended.
     fn mourn(&mut self, process: Process) {
-        let is_lending = !self.peers[&process].lent.is_empty();
-        let mut is_draining = false;
-        for _ in 0..if is_lending { DRAINING } else { 1 } {
-            self.post_receives();
-            is_draining = self.complete();
-        }
+        let is_draining = self.complete();
         let peer = self.peers.get_mut(&process).expect("listed");
         peer.lingered += 1;
         let is_busy = peer.placements.iter().any(|placement| placement.writes > 0);
@@ -108,11 +101,6 @@ impl Ofi {
         self.posted -= peer.posted;
         peer.is_buried = true;
         peer.waiting.drain(..).for_each(|(slot, _)| self.endpoint.release(slot));
-        // Hardware stops writing when a region is closed. Software goes on with a write that it
-        // has begun, for as long as the connection lasts.
-        if is_busy || !peer.lent.is_empty() {
-            self.endpoint.remove(peer.address);
-        }
         peer.lent.clear();
         peer.placements.retain(|placement| placement.writes > 0);
         self.arrivals.push_back(Arrival::Other(Event::Died(process)));

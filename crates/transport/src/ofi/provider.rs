@@ -16,10 +16,16 @@ const DEVICES: [&str; 3] = ["/dev/infiniband", "/dev/cxi0", "/dev/hfi1_0"];
 /// Providers that run over the host's IP interfaces, best first.
 const SOFTWARE: [&str; 4] = ["tcp", "net", "sockets", "udp"];
 
+/// Those whose adapter does the writing, and stops when a region is closed. Software goes on with a
+/// write that it has begun, whenever the rest arrives, even after `fi_av_remove`.
+const REVOKING: [&str; 2] = ["cxi", "verbs;ofi_rxm"];
+
 /// Which provider to open.
 #[derive(Clone, Copy)]
 pub struct Wish<'a> {
     pub hardware_only: bool,
+    /// The job goes on after a death, so memory that is lent must be safe from the dead.
+    pub fault_tolerant: bool,
     /// The addresses that a software provider may use, best first.
     pub addresses: &'a [IpAddr],
     pub modes: Modes,
@@ -63,6 +69,7 @@ impl Provider {
             offers = Self::offers(library, FI_RMA | FI_WRITE | FI_REMOTE_WRITE, wish.modes)?;
         }
         offers.extend(Self::offers(library, 0, wish.modes)?);
+        offers.retain(|it| !(it.has_rma && wish.fault_tolerant) || REVOKING.contains(&&*it.name));
         let mut names = Vec::from_iter(offers.iter().map(|offer| offer.name.clone()));
         let ranked = offers.into_iter().filter_map(|offer| Some((offer.rank(wish)?, offer)));
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, offer)| offer).ok_or_else(|| {

@@ -191,9 +191,6 @@ declare! {
     struct AvOps = "fi_ops_av" {
         size: usize,
         insert: unsafe extern "C" fn(*mut Av, *const u8, usize, *mut u64, u64, Context) -> c_int,
-        insertsvc: Unused,
-        insertsym: Unused,
-        remove: unsafe extern "C" fn(*mut Av, *mut u64, usize, u64) -> c_int,
     }
 
     struct CqAttr = "fi_cq_attr" {
