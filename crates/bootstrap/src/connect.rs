@@ -162,3 +162,34 @@ impl Network {
         format!("shm within a host and {network} between hosts, since {why}")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_transport::create_directory;
+    use muster_transport::net::interfaces::Filter;
+
+    use super::*;
+
+    /// A software provider on loopback stands in for a hardware one.
+    #[test]
+    fn libfabric_is_kept_only_if_every_living_rank_has_the_provider() {
+        let interfaces = Filter::parse("127.0.0.1").unwrap();
+        let settings =
+            Settings { transport: TransportChoice::Ofi, interfaces, ..Settings::default() };
+        let outcome = |choice: TransportChoice, provider: Option<&str>| {
+            let mut network = Network::open(&settings, true, false).unwrap();
+            (network.choice, network.card.choice) = (choice, choice.to_string());
+            let provider = provider.unwrap_or(&network.card.provider).to_owned();
+            let other = Card { provider, ..network.card.clone() };
+            let cards = [(0, network.card.encode()), (1, Vec::new()), (1, other.encode())];
+            let agreed = network.agree(&Directory::map(create_directory(&cards).unwrap()).unwrap());
+            agreed.map_or_else(|error| error.to_string(), |()| network.explain())
+        };
+        assert!(outcome(Auto, None).starts_with("shm within a host and ofi (libfabric"));
+        assert!(
+            outcome(Auto, Some(""))
+                .contains("tcp (lo 127.0.0.1) between hosts, since rank 2 lacks")
+        );
+        assert!(outcome(TransportChoice::Ofi, Some("efa")).contains("provider: rank 2 has efa"));
+    }
+}

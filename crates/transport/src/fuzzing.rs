@@ -67,3 +67,36 @@ pub fn card(input: &[u8]) {
         assert_eq!(card.encode(), input);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::IntoBytes;
+
+    use super::*;
+    use crate::tcp::frame::{Head, MAX_PAYLOAD};
+
+    #[test]
+    fn damaged_streams_and_cards_decode_consistently() {
+        let ips = ["10.0.0.1", "fd00::1"].map(|ip| ip.parse().unwrap());
+        let whole = Card { choice: "tcp".into(), addresses: ips.into(), ..Card::default() };
+        assert_eq!(Card::decode(&whole.encode()).as_ref(), Ok(&whole));
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut stream = vec![random.u8(..)];
+            for _ in 0..8 {
+                let len = [1, 40, 5000, MAX_PAYLOAD][random.usize(..4)];
+                let heads = [Head::frame(&[1, 2, 3], len, false), Head::chunk(7, len)];
+                stream.extend(heads[random.usize(..2)].as_bytes());
+                stream.extend(std::iter::repeat_with(|| random.u8(..)).take(len));
+            }
+            let mut bytes = whole.encode();
+            for input in [&mut stream, &mut bytes] {
+                let at = random.usize(..input.len().min(80));
+                input[at] = random.u8(..);
+            }
+            frames(&stream);
+            handshake(&bytes);
+            card(&bytes);
+        }
+    }
+}

@@ -22,7 +22,7 @@ crate::tests! {
 }
 
 crate::tests! {
-    [a_rank_without_the_secret_gets_nothing_through] on
+    [a_rank_without_the_secret_gets_nothing_through, signals_stay_the_programs] on
     ofi_tcp: OFI, Some("ofi_tcp");
     ofi_net: OFI, Some("ofi_net");
     ofi_sockets: OFI, Some("ofi_sockets");
@@ -159,4 +159,17 @@ fn a_rank_without_the_secret_gets_nothing_through(kind: Kind) {
     world.pass(0, 2);
     world.pass(2, 0);
     assert_eq!(world.reports(), []);
+}
+
+fn signals_stay_the_programs(kind: Kind) {
+    let signals = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let is_wanted =
+            |line: &&str| ["SigBlk", "SigIgn", "SigCgt"].iter().any(|it| line.starts_with(it));
+        status.lines().filter(is_wanted).collect::<String>()
+    };
+    let before = signals();
+    let mut world = World::new(kind, 2);
+    world.pass(0, 1);
+    assert_eq!(signals(), before);
 }

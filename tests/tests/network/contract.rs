@@ -36,6 +36,36 @@ crate::tests! {
     ofi_without_rma: Kind::Ofi(Modes::NoRma), Some("ofi_tcp");
 }
 
+crate::tests! {
+    [a_run_of_frames_arrives_though_its_sender_never_polls] on
+    tcp_alone: TCP, None;
+}
+
+/// The kernel holds most of them back until the first are acknowledged. Were that left to the
+/// receiver's timer, each round would count one delayed acknowledgement.
+fn a_run_of_frames_arrives_though_its_sender_never_polls(kind: Kind) {
+    const ROUNDS: u64 = 50;
+    let counter = |name: &str| -> u64 {
+        let table = std::fs::read_to_string("/proc/net/netstat").unwrap();
+        let mut lines = table.lines().map(str::split_whitespace);
+        let mut pairs = lines.next().unwrap().zip(lines.next().unwrap());
+        pairs.find(|(column, _)| *column == name).unwrap().1.parse().unwrap()
+    };
+    let mut world = World::new(kind, 2);
+    for _ in 0..ROUNDS {
+        world.rank(0).is_stopped = false;
+        world.pass(0, 1);
+        world.pass(1, 0);
+        world.rank(0).is_stopped = true;
+        (0..64).for_each(|number| assert!(world.rank(0).try_send(1, number, b"run")));
+        for number in 0..64 {
+            assert_eq!(world.next(1), Seen::Frame(0, header(number), b"run".to_vec()));
+        }
+    }
+    assert!(counter("DelayedACKs") < ROUNDS / 2);
+    assert!(counter("TCPOrigDataSent") < ROUNDS * 32, "the frames were not batched");
+}
+
 fn pattern(seed: usize, len: usize) -> Vec<u8> {
     let cycle = Vec::from_iter((0..251).map(|index| (index + seed) as u8));
     let mut bytes = cycle.repeat(len / 251 + 1);

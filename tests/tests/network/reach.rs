@@ -8,7 +8,7 @@ use muster_transport::net::Card;
 use crate::contract::{drain, flood};
 use crate::world::{Kind, OFI, Plan, TCP, World};
 
-const FAILURE_TIME: Duration = Duration::from_secs(4);
+const FAILURE_TIME: Duration = Duration::from_secs(6);
 
 crate::tests! {
     [a_stopped_rank_is_alive, a_cut_link_is_reported_once] on
@@ -46,7 +46,7 @@ fn a_stopped_rank_is_alive(kind: Kind) {
     (world.rank(1).is_stopped, world.rank(2).is_stopped) = (true, true);
     let count = flood(&mut world, 0, 1);
     assert!(!world.rank(0).try_send(2, 0, &[]));
-    world.run_for(2 * FAILURE_TIME);
+    world.run_for(FAILURE_TIME * 4 / 3);
     (world.rank(1).is_stopped, world.rank(2).is_stopped) = (false, false);
     drain(&mut world, 0, 1, count);
     world.pass(0, 2);

@@ -101,7 +101,10 @@ impl Head {
     }
 
     fn uphold(&mut self, Suspicion { world, accuser, suspect, reason, .. }: Suspicion) {
-        let line = format!("{} cannot reach {}", self.describe(accuser), self.describe(suspect));
+        let line = match accuser == suspect {
+            true => format!("the network has failed for {}", self.describe(suspect)),
+            false => format!("{} cannot reach {}", self.describe(accuser), self.describe(suspect)),
+        };
         if !self.policy.fault_tolerant {
             return self.fail(1, Some(format!("{line}: {reason}")));
         }
