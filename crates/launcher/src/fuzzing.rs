@@ -57,3 +57,35 @@ pub fn slurm_lists(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     drop((slurm::node_list(&text), slurm::counts(&text)));
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::protocol::frames::encode;
+    use crate::protocol::{Failure, Report};
+
+    #[test]
+    fn no_change_of_one_byte_in_valid_input_causes_a_panic() {
+        let failure = Failure { status: 1, what: " died".into(), is_abort: false };
+        let reports = [
+            Report::Prepared(Vec::new()),
+            Report::Prepared(Vec::new()),
+            Report::Worlds(1),
+            Report::Cards { world: 0, cards: vec![vec![1]] },
+            Report::Suspect { world: 0, local: 1, suspect: 1, reason: "why".into() },
+            Report::Failed { local: 0, failure },
+            Report::Done(vec![(0, 137)]),
+        ];
+        let samples = [
+            (super::frames as fn(&[u8]), Vec::from_iter(reports.iter().flat_map(encode))),
+            (super::host_file, b"u@a:2\r\n[::1] slots=3 max_slots=9 # b\na".to_vec()),
+            (super::slurm_lists, b"r[1-2]n[08-10,15],x".to_vec()),
+        ];
+        for (entry, sample) in samples {
+            for (at, byte) in (0..sample.len()).flat_map(|at| (0..=255).map(move |it| (at, it))) {
+                let mut bytes = sample.clone();
+                bytes[at] = byte;
+                assert!(std::panic::catch_unwind(|| entry(&bytes)).is_ok(), "{bytes:?}");
+            }
+        }
+    }
+}

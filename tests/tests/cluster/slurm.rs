@@ -22,13 +22,13 @@ fn an_allocation_gives_the_hosts_and_srun_starts_them() {
 }
 
 #[test]
-fn an_mpi_job_in_an_allocation_runs_and_outlives_a_daemon() {
+fn an_mpi_job_in_an_allocation_runs_and_outlives_a_node() {
     let cluster = Cluster::with_slurm(3, 2);
     let script = "mpiexec $1 && mpiexec --with-ft ulfm -ppn 1 $2";
     let job = cluster.salloc("-N 3 -n 6").script(script).args(["hello", "survivor"].map(program));
     let mut running = job.env("MUSTER_FAILURE_TIME", "4s").start();
     running.wait_for("ready", 3);
-    cluster.named(1, "muster-daemon")[0].signal(rustix::process::Signal::KILL);
+    cluster.kill(1);
     let rest = ["ready", "ready", "ready", "0 is among 0x5", "2 is among 0x5"].map(String::from);
     let outcome = running.finish();
     outcome.succeeded().said(&["lost host h1"]).printed(hellos(6).into_iter().chain(rest));
