@@ -6,6 +6,8 @@
 
 mod connect;
 mod foreign;
+#[doc(hidden)]
+pub mod fuzzing;
 mod guest;
 mod membership;
 pub mod settings;

@@ -1,5 +1,7 @@
 //! Notices that another launcher started several copies of this program.
 
+pub mod pmi;
+
 use crate::JoinError;
 
 /// Variables that show another launcher at work. Our `mpiexec` removes them from its ranks'

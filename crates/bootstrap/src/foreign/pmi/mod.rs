@@ -1,0 +1,3 @@
+//! PMI-1 and PMI-2.
+
+pub mod codec;
