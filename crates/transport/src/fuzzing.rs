@@ -2,6 +2,8 @@
 
 use crate::net::Card;
 use crate::net::auth::{Handshake, Party, Step};
+use crate::ofi::packet::{self, WINDOW};
+use crate::ofi::peer::Peer;
 use crate::tcp::frame::{Decoder, Item};
 
 /// A TCP stream gives the same items however it is cut. The first byte chooses the cuts.
@@ -50,6 +52,26 @@ fn decode(mut stream: &[u8], most: usize, direct: bool) -> Vec<u64> {
     }
 }
 
+/// A libfabric peer's packets take their turns in order and once each, and acknowledge only what
+/// was sent. Each packet follows a byte that gives its length.
+pub fn packets(mut input: &[u8]) {
+    let (mut peer, mut turns) = (Peer { sent: WINDOW, ..Peer::default() }, 0);
+    while let Some((&len, rest)) = input.split_first() {
+        let bytes;
+        (bytes, input) = rest.split_at(rest.len().min(len.into()));
+        let Some(head) = packet::Head::of(bytes) else { continue };
+        let before = peer.acknowledged;
+        peer.note(&head);
+        assert!((before..=WINDOW).contains(&peer.acknowledged));
+        let first = peer.incoming.admit(head.number.get(), bytes).then(|| bytes.to_vec());
+        for due in first.into_iter().chain(std::iter::from_fn(|| peer.incoming.due())) {
+            assert_eq!(packet::Head::of(&due).map(|head| head.number.get()), Some(turns));
+            turns += 1;
+        }
+        assert_eq!(peer.incoming.count(), turns);
+    }
+}
+
 /// Neither side of a handshake answers one who lacks the secret.
 pub fn handshake(input: &[u8]) {
     let (secret, me) = (crate::net::random().unwrap(), Party::Rank(0));
@@ -74,6 +96,21 @@ mod tests {
 
     use super::*;
     use crate::tcp::frame::{Head, MAX_PAYLOAD};
+
+    #[test]
+    fn repeated_and_cut_packets_keep_their_order() {
+        for seed in 0..100 {
+            let (mut random, mut input) = (fastrand::Rng::with_seed(seed), Vec::new());
+            for _ in 0..60 {
+                let (number, acknowledged) = (random.u32(..12).into(), random.u32(..200).into());
+                let head = packet::Head { number, acknowledged, ..Default::default() };
+                let len = packet::HEAD - usize::from(random.u8(..8) == 0);
+                input.push(len as u8);
+                input.extend(&head.as_bytes()[..len]);
+            }
+            packets(&input);
+        }
+    }
 
     #[test]
     fn damaged_streams_and_cards_decode_consistently() {

@@ -7,7 +7,7 @@ mod endpoint;
 mod library;
 mod liveness;
 pub(crate) mod packet;
-mod peer;
+pub(crate) mod peer;
 mod provider;
 mod receive;
 mod send;

@@ -42,6 +42,14 @@ pub struct Head {
     pub words: [U64; 3],
 }
 
+impl Head {
+    /// `None` if the packet is too short to have one.
+    #[inline]
+    pub fn of(packet: &[u8]) -> Option<Self> {
+        Some(Self::read_from_prefix(packet).ok()?.0)
+    }
+}
+
 /// Numbered packets from one peer. Providers may deliver or complete them in any order.
 #[derive(Default)]
 pub struct Sequence {

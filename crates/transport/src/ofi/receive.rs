@@ -1,6 +1,5 @@
 //! Completions, and the packets that they bring.
 
-use zerocopy::FromBytes;
 use zerocopy::little_endian::U64;
 
 use super::endpoint::{Completion, Posted, Slot};
@@ -10,14 +9,10 @@ use super::{Arrival, Errand, Ofi};
 use crate::net::auth::Party;
 use crate::{Event, Process};
 
-fn head_of(packet: &[u8]) -> Option<Head> {
-    Some(Head::read_from_prefix(packet).ok()?.0)
-}
-
 /// The event for a packet that is known to be a frame.
 #[inline]
 pub(super) fn frame(packet: &[u8]) -> Event<'_> {
-    let head = head_of(packet).expect("it is a frame");
+    let head = Head::of(packet).expect("it is a frame");
     let (from, header) = (Process(head.from.get()), head.words.map(U64::get));
     Event::Frame { from, header, payload: &packet[HEAD..] }
 }
@@ -64,7 +59,7 @@ impl Ofi {
     #[inline]
     fn on_packet(&mut self, mut slot: Slot, len: usize) -> Option<Slot> {
         let packet = slot.bytes().get(..len).unwrap_or_default();
-        let Some(head) = head_of(packet) else { return Some(slot) };
+        let Some(head) = Head::of(packet) else { return Some(slot) };
         let (from, kind) = (Process(head.from.get()), head.kind.get());
         if kind == packet::GREETING {
             self.on_greeting(from, &packet[HEAD..]);
@@ -84,7 +79,7 @@ impl Ofi {
             Some(slot)
         };
         while let Some(packet) = peer.incoming.due() {
-            let head = head_of(&packet).expect("it was checked");
+            let head = Head::of(&packet).expect("it was checked");
             let is_frame = head.kind == packet::FRAME;
             self.arrivals.extend(if is_frame {
                 Some(Arrival::Copied(packet))
