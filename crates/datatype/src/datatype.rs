@@ -150,6 +150,11 @@ impl Datatype {
         Some(all.true_lb..all.true_lb + all.true_extent)
     }
 
+    /// About how many runs one item has, if each of its bytes lies after the one before it.
+    pub fn ascending_runs(&self) -> Option<usize> {
+        self.0.program.ascent().map(|(_, runs)| runs)
+    }
+
     /// `MPI_Get_elements`: the elements in `bytes` packed bytes, or `None` if they end inside one.
     /// A pair is two elements.
     pub fn elements(&self, bytes: usize) -> Option<usize> {

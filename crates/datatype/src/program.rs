@@ -4,6 +4,7 @@
 //! first: sizes cannot overflow here, and offsets that wrap on the way sum to ones that fit.
 
 use crate::Basic;
+use std::ops::Range;
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
@@ -97,6 +98,40 @@ impl Program {
             Some(Loop::Strided { body, .. } | Loop::Indexed { body, .. }) => 1 + body.depth(),
             Some(Loop::Sequence { depth, .. }) => *depth,
         }
+    }
+
+    /// Where its bytes start and end, and in how many runs, if each lies after the one before it.
+    pub fn ascent(&self) -> Option<(Range<isize>, usize)> {
+        let chain = |parts: &mut dyn Iterator<Item = Option<(Range<isize>, usize)>>| {
+            parts.reduce(|before, part| {
+                let ((before, runs), (part, more)) = (before?, part?);
+                let joined = usize::from(before.end == part.start);
+                (before.end <= part.start).then(|| (before.start..part.end, runs + more - joined))
+            })?
+        };
+        let shift = |(span, runs): &(Range<isize>, usize), by: isize| {
+            (span.start.wrapping_add(by)..span.end.wrapping_add(by), *runs)
+        };
+        let run = |len: usize| (0..len as isize, 1);
+        let of_pieces = |pieces: &[Piece]| {
+            chain(&mut pieces.iter().map(|piece| Some(shift(&run(piece.len), piece.offset))))
+        };
+        let whole = match self.as_loop() {
+            None => self.pieces().map_or(Some(run(self.size)), of_pieces)?,
+            Some(Loop::Pieces(pieces)) => of_pieces(pieces)?,
+            Some(Loop::Strided { stride, body }) => {
+                let ((first, runs), count) = (body.ascent()?, self.size / body.size);
+                let end = first.end.wrapping_add(stride.wrapping_mul(count as isize - 1));
+                (*stride >= first.end.wrapping_sub(first.start))
+                    .then_some((first.start..end, runs * count))?
+            }
+            Some(Loop::Indexed { offsets, body }) => {
+                let body = body.ascent()?;
+                chain(&mut offsets.iter().map(|&offset| Some(shift(&body, offset))))?
+            }
+            Some(Loop::Sequence { parts, .. }) => chain(&mut parts.iter().map(|it| it.1.ascent()))?,
+        };
+        Some(shift(&whole, self.offset))
     }
 
     pub fn shifted(mut self, by: isize) -> Program {

@@ -29,8 +29,8 @@ impl Background {
         assert!(!engine.has_background.swap(true, Ordering::AcqRel), "there is one already");
         let (engine, stop) = (Arc::clone(engine), Arc::new(AtomicBool::new(false)));
         let (served, stopped) = (Arc::clone(&engine), Arc::clone(&stop));
-        let builder = thread::Builder::new().name("muster-progress".into());
-        let thread = with_signals_blocked(|| builder.spawn(move || run(&served, delay, &stopped)))?;
+        let thread =
+            spawn_without_signals("muster-progress", move || run(&served, delay, &stopped))?;
         Ok(Self { engine, stop, thread: Some(thread) })
     }
 }
@@ -48,15 +48,19 @@ impl Drop for Background {
     }
 }
 
-/// A new thread inherits the mask, and so never takes a signal that is meant for the program.
-fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
+/// Starts a thread that never takes a signal that is meant for the program.
+pub fn spawn_without_signals(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigfillset` fills the one set before it is read, and `pthread_sigmask` the other.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let result = work();
+    // It inherits the mask.
+    let result = thread::Builder::new().name(name.into()).spawn(work);
     // SAFETY: it was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     result

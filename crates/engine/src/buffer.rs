@@ -68,7 +68,7 @@ impl Buffer {
 
     /// Some of the items.
     #[inline]
-    pub(crate) fn items(&self, range: Range<usize>) -> Self {
+    pub fn items(&self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.count);
         let offset = self.datatype.extent().wrapping_mul(range.start as isize);
         let base = displaced(self.base, offset);
@@ -81,8 +81,39 @@ impl Buffer {
     }
 
     /// The same memory as plain bytes, if it has no gaps.
-    pub(crate) fn as_bytes(&self) -> Option<Self> {
+    pub fn as_bytes(&self) -> Option<Self> {
         self.start().map(|start| Self::bytes(start, self.size()))
+    }
+
+    /// Whether it is `MPI_BYTE`s.
+    pub fn is_bytes(&self) -> bool {
+        self.datatype.predefined() == Some(Basic::Byte)
+    }
+
+    /// One item of `datatype` in these bytes, which hold it.
+    pub fn laid_out(&self, datatype: Datatype) -> Self {
+        let span = datatype.span(1).expect("one item has bounds");
+        assert!(self.is_bytes() && span.start >= 0 && span.end as usize <= self.count);
+        Self { base: self.base, count: 1, datatype }
+    }
+
+    fn cursor_for(&self, offset: usize, bytes: &Self) -> Cursor {
+        assert!(bytes.is_bytes() && offset + bytes.count <= self.size());
+        let mut cursor = Cursor::new(&self.datatype, self.count);
+        cursor.seek(offset);
+        cursor
+    }
+
+    /// Fills `bytes`, which lie elsewhere, with the data from `offset` on.
+    pub fn pack_into(&self, offset: usize, bytes: &Self) {
+        // SAFETY: both were vouched for, and the range is inside this one.
+        unsafe { self.cursor_for(offset, bytes).pack(self.base, bytes.base, bytes.count) }
+    }
+
+    /// Stores `bytes`, which lie elsewhere, as the data from `offset` on.
+    pub fn unpack_from(&self, offset: usize, bytes: &Self) {
+        // SAFETY: both were vouched for, and the range is inside this one.
+        unsafe { self.cursor_for(offset, bytes).unpack(self.base, bytes.base, bytes.count) }
     }
 
     /// Whether both are the same items in the same place.
@@ -91,7 +122,7 @@ impl Buffer {
     }
 
     /// Copies as much of `source` as fits.
-    pub(crate) fn copy_from(&self, source: &Self) {
+    pub fn copy_from(&self, source: &Self) {
         let len = self.size().min(source.size());
         // SAFETY: both were vouched for. Programs do pass overlapping buffers, so this is a move.
         unsafe {
@@ -133,13 +164,13 @@ impl Buffer {
     }
 
     /// Copies all the data to `out`, which has its size.
-    pub(crate) fn read(&self, out: &mut [u8]) {
+    pub fn read(&self, out: &mut [u8]) {
         Region::new(self).read(0, out);
     }
 
     /// Stores `input`, which fits, at the start.
     #[inline(always)]
-    pub(crate) fn write(&self, input: &[u8]) {
+    pub fn write(&self, input: &[u8]) {
         assert!(input.len() <= self.size());
         match self.start() {
             // SAFETY: the buffer was vouched for, and is at least as long as `input`.

@@ -10,6 +10,7 @@ use crate::buffer::Region;
 use crate::coll::Algorithm;
 use crate::idle::{Idle, Patience};
 use crate::lock::{self, Lock, Sharing};
+use crate::outside::Completions;
 use crate::p2p::Key;
 use crate::request::Phase;
 use crate::state::State;
@@ -42,6 +43,7 @@ pub struct Engine {
     state: Lock<State>,
     pub(crate) patience: Patience,
     pub(crate) has_background: AtomicBool,
+    pub(crate) completions: Completions,
     pub(crate) config: Config,
     spans_hosts: bool,
     world: Arc<Comm>,
@@ -68,6 +70,7 @@ impl Engine {
             state: Lock::new(state),
             patience,
             has_background: false.into(),
+            completions: Completions::default(),
             config,
             spans_hosts,
             world,
@@ -151,7 +154,7 @@ impl Engine {
             };
             (round, !state.requests.ready.is_empty())
         });
-        if !has_tasks {
+        if !(self.take_completions() | has_tasks) {
             return round;
         }
         self.run_tasks(|_| true);
@@ -202,7 +205,9 @@ impl Engine {
 
     /// As [`Self::progress`], but leaves alone the tasks that call the program's code.
     pub(crate) fn progress_in_background(&self) -> bool {
-        self.with(State::catch_up) | self.run_tasks(|task| !task.calls_program)
+        self.with(State::catch_up)
+            | self.take_completions()
+            | self.run_tasks(|task| !task.calls_program)
     }
 
     /// Blocks until `ready` gives a value. It is asked again after any request has ended.

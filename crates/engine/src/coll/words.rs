@@ -1,10 +1,23 @@
-//! Collectives on a few numbers of the engine's own, from which communicators are made.
+//! Collectives on a few numbers of the library's own, as for making communicators.
 
 use muster_datatype::{Kernel, Op};
 use zerocopy::IntoBytes;
 
 use super::{Exchange, Reduction, allgather, bcast, inter, reduce};
-use crate::{Blocks, Buffer, Result};
+use crate::{Blocks, Buffer, Comm, Engine, Result};
+
+/// Each counts as a blocking collective on an intracommunicator.
+impl Engine {
+    /// The words of every rank, in rank order.
+    pub async fn gather_words(&self, comm: &Comm, words: &[u64]) -> Result<Vec<u64>> {
+        Exchange::next(self, comm).gather_words(words).await
+    }
+
+    /// The words that `root` gives. The others give as many.
+    pub async fn share_words(&self, comm: &Comm, root: usize, words: &[u64]) -> Result<Vec<u64>> {
+        Exchange::next(self, comm).share_words(root, words, words.len()).await
+    }
+}
 
 impl Exchange<'_> {
     /// The words in `buffer`, if the collective that filled it has succeeded.

@@ -79,6 +79,21 @@ impl Engine {
         Ok(self.copy_of(comm, context))
     }
 
+    /// Gathers every rank's words, and in the same exchange duplicates the intracommunicator for
+    /// one operation. Any member's death fails every message on the duplicate.
+    pub async fn begin_operation(
+        &self,
+        comm: &Comm,
+        words: &[u64],
+    ) -> Result<(Vec<u64>, Arc<Comm>)> {
+        let own = self.ticket();
+        let all = self.gather_words(comm, &[&[own.number], words].concat()).await?;
+        let ranks = || all.chunks(1 + words.len());
+        let copy = self.copy_of(comm, ranks().map(|rank| rank[0]).fold(u64::MAX, u64::min));
+        self.with(|state| state.comms[copy.slot].is_fragile = true);
+        Ok((ranks().flat_map(|rank| &rank[1..]).copied().collect(), copy))
+    }
+
     /// The duplicate [is ready](Comm::is_ready) once the request has completed.
     pub fn idup(self: &Arc<Self>, comm: &Arc<Comm>) -> Result<(Arc<Comm>, RequestId)> {
         let (copy, tag) = (self.copy_of(comm, 0), comm.next_tag(Class::Nonblocking));

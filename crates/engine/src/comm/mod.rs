@@ -5,7 +5,7 @@ mod table;
 
 use std::any::Any;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use create::Split;
 pub(crate) use table::{Comms, WORLD_SLOT};
@@ -29,6 +29,7 @@ pub struct Comm {
     remote: Option<Group>,
     /// Worked out by the first collective, in a job of several hosts.
     pub(crate) levels: OnceLock<Option<Levels>>,
+    stopped: AtomicBool,
     collectives: AtomicU32,
     nonblocking_collectives: AtomicU32,
     persistent_collectives: AtomicU32,
@@ -75,6 +76,15 @@ impl Comm {
     #[inline]
     pub fn context(&self) -> u64 {
         self.context.load(Relaxed)
+    }
+
+    /// Whether it is known to be revoked or to have lost a member. Any thread may ask.
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stopped.store(true, Relaxed);
     }
 
     pub(crate) fn contains(&self, process: Process) -> bool {

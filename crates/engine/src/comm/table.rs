@@ -24,6 +24,8 @@ pub(crate) struct Entry {
     pub dead_member: Option<Process>,
     /// How many of the members' deaths the program has acknowledged.
     pub acknowledged: usize,
+    /// Any member's death fails all its messages, as it does those of collectives.
+    pub is_fragile: bool,
     /// The tags and groups of the calls of `MPI_Comm_create_group` that are under way or have
     /// failed. Messages of a failed one may still come.
     pub subgroups: Vec<(i32, Group)>,
@@ -93,6 +95,7 @@ impl Comms {
     pub fn note_death(&mut self, dead: Process) {
         for (_, entry) in &mut self.entries {
             entry.dead_member = entry.dead_member.or(entry.comm.contains(dead).then_some(dead));
+            entry.dead_member.inspect(|_| entry.comm.stop());
         }
     }
 }
@@ -134,17 +137,20 @@ impl State {
             local,
             remote,
             levels: Default::default(),
+            stopped: false.into(),
             collectives: 0.into(),
             nonblocking_collectives: 0.into(),
             persistent_collectives: 0.into(),
             attachment: Default::default(),
         });
         let dead_member = self.peers.dead.iter().copied().find(|&dead| comm.contains(dead));
+        dead_member.inspect(|_| comm.stop());
         self.comms.entries.insert(Entry {
             comm: Arc::clone(&comm),
             revoked: false,
             dead_member,
             acknowledged: 0,
+            is_fragile: false,
             subgroups: Vec::new(),
         });
         self.requests.add_comm(slot);

@@ -8,6 +8,7 @@ mod revoke;
 mod roster;
 
 pub(crate) use agreement::Agreements;
+pub(crate) use notice::is_revocation;
 pub(crate) use release::Releases;
 pub(crate) use revoke::Revocation;
 
@@ -32,6 +33,7 @@ impl State {
         }
         let dead = match key.peer() {
             _ if key.class().is_collective() => self.dead_participant(comm, key),
+            _ if entry.is_fragile => entry.dead_member,
             // Survivors talk on.
             peer => peer.filter(|&peer| self.peers.is_dead(peer)),
         };

@@ -68,6 +68,10 @@ const FORGET: u64 = 5;
 /// The kind shares a word with an agreement's number.
 const KIND_BITS: u32 = 3;
 
+pub(crate) fn is_revocation([_, sort]: [u64; 2]) -> bool {
+    sort == REVOKE
+}
+
 type Words = SmallVec<[u64; 8]>;
 
 /// Appends the number of runs of consecutive processes, then each one's first and last.

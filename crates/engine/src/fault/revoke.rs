@@ -28,6 +28,7 @@ impl State {
     pub(crate) fn mark_revoked(&mut self, comm: u32) {
         self.troubled = true;
         self.comms[comm].revoked = true;
+        self.comms[comm].comm.stop();
         self.end_doomed_requests();
     }
 

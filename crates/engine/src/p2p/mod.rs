@@ -18,6 +18,7 @@ pub use probe::Message;
 pub(crate) use receive::Arrival;
 pub(crate) use send::Manner;
 pub(crate) use wire::Class;
+pub use wire::Purpose;
 
 use crate::buffer::Region;
 use crate::request::Phase;

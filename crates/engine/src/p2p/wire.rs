@@ -131,6 +131,29 @@ impl Header {
     }
 }
 
+/// What a frame is for, as an observer of a transport may want to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It begins a message of a collective.
+    Collective,
+    Revocation,
+    /// It serves an agreement, or the release of its records.
+    Agreement,
+    Other,
+}
+
+impl Purpose {
+    pub fn of(header: muster_transport::Header) -> Self {
+        let header = Header::decode(header);
+        match header.kind {
+            Kind::Notice if crate::fault::is_revocation(header.notice_head()) => Self::Revocation,
+            Kind::Notice => Self::Agreement,
+            Kind::Eager | Kind::Announce if header.class != Class::User => Self::Collective,
+            _ => Self::Other,
+        }
+    }
+}
+
 /// The payload of every frame that carries no user data. [`Kind`] says which fields count.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
