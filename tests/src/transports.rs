@@ -1,14 +1,8 @@
 //! The transports that tests run on.
 
-use xtask::test::{ALL_TRANSPORTS, TRANSPORTS_VARIABLE, libfabric_2};
+use xtask::test::{ALL_TRANSPORTS, ISOLATED, TRANSPORTS_VARIABLE, libfabric_2};
 
 use crate::Job;
-
-/// Gives a new network namespace loopback and `v0`, which leads nowhere.
-const FURNISH: &str = "PATH=$PATH:/usr/sbin:/sbin && ip link set lo up \
-    && ip link add v0 type veth peer name v1 && ip address add 10.9.0.1/24 dev v0 \
-    && ip link set v0 up && ip link set v1 up \
-    && until ip link show v0 | grep -q 'state UP'; do sleep 0.01; done && exec \"$@\"";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transport {
@@ -58,7 +52,7 @@ impl Transport {
     }
 }
 
-/// Runs a job in a new network namespace, with the addresses `127.0.0.1`, `::1` and `10.9.0.1`.
+/// Runs a job in a new network namespace: see [`ISOLATED`].
 pub fn isolated(job: Job) -> Job {
-    job.under(["unshare", "--net", "--map-root-user", "sh", "-c", FURNISH, "sh"])
+    job.under(ISOLATED)
 }

@@ -1,12 +1,11 @@
 //! `cargo xtask test`.
 
-use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::Result;
 
 use crate::install::stage;
+use crate::venv::conda;
 use crate::workspace::{cargo, execute, target_dir};
 
 /// Names the install that the tests are to use. Without it they stage one themselves.
@@ -14,6 +13,16 @@ pub const PREFIX_VARIABLE: &str = "XTASK_TEST_PREFIX";
 /// Lists the transports on which every messaging and kill test runs, with commas.
 pub const TRANSPORTS_VARIABLE: &str = "XTASK_TEST_TRANSPORTS";
 pub const ALL_TRANSPORTS: &str = "all";
+
+/// Gives a new network namespace loopback and `v0`, which leads nowhere.
+const FURNISH: &str = "PATH=$PATH:/usr/sbin:/sbin && ip link set lo up \
+    && ip link add v0 type veth peer name v1 && ip address add 10.9.0.1/24 dev v0 \
+    && ip link set v0 up && ip link set v1 up \
+    && until ip link show v0 | grep -q 'state UP'; do sleep 0.01; done && exec \"$@\"";
+
+/// Runs the command that follows it in a new network namespace, with the addresses `127.0.0.1`,
+/// `::1` and `10.9.0.1`.
+pub const ISOLATED: [&str; 7] = ["unshare", "--net", "--map-root-user", "sh", "-c", FURNISH, "sh"];
 
 /// From conda-forge. The system's is Debian's 1.17.
 const LIBFABRIC_2: &str = "libfabric1=2.6.0";
@@ -39,16 +48,5 @@ pub fn main(args: &Args) -> Result<()> {
 
 /// The directory of a libfabric 2 and of what it needs. It is installed on first use.
 pub fn libfabric_2() -> Result<PathBuf> {
-    let root = target_dir()?.join(LIBFABRIC_2.replace('=', "-"));
-    let (environment, stamp) = (root.join("environment"), root.join("installed"));
-    fs::create_dir_all(&root)?;
-    let turn = File::create(root.join("lock"))?;
-    turn.lock()?;
-    if !stamp.exists() {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"]);
-        execute(create.arg("-p").arg(&environment).arg(LIBFABRIC_2))?;
-        File::create(stamp)?;
-    }
-    Ok(environment.join("lib"))
+    Ok(conda(LIBFABRIC_2)?.join("lib"))
 }

@@ -1,7 +1,7 @@
-//! Python environments under the target directory, for programs that come from PyPI.
+//! Environments under the target directory, for programs that come from PyPI and conda-forge.
 
-use std::fs;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -11,6 +11,11 @@ use crate::workspace::{execute, target_dir};
 /// The prefix of the environment `name`, which holds the wheels of `requirements`. It is reused if
 /// it was made from the same requirements, and made anew if not.
 pub fn venv(name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    venv_of("python3".as_ref(), name, "--only-binary=:all:", requirements)
+}
+
+/// As [`venv`], with another interpreter and another flag for pip.
+pub fn venv_of(python: &Path, name: &str, flag: &str, requirements: &[&str]) -> Result<PathBuf> {
     let prefix = target_dir()?.join("venv").join(name);
     // Written last, so that an interrupted install is not taken for a whole one.
     let record = prefix.join("requirements.txt");
@@ -19,11 +24,46 @@ pub fn venv(name: &str, requirements: &[&str]) -> Result<PathBuf> {
         return Ok(prefix);
     }
     eprintln!("Installing {} into {}", requirements.join(" "), prefix.display());
-    execute(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&prefix))
+    execute(Command::new(python).args(["-m", "venv", "--clear"]).arg(&prefix))
         .context("Python 3 with its venv module is needed")?;
     let mut pip = Command::new(prefix.join("bin/python"));
     pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
-    execute(pip.arg("--only-binary=:all:").args(requirements))?;
+    execute(pip.arg(flag).args(requirements))?;
     fs::write(&record, wanted).with_context(|| format!("cannot write {}", record.display()))?;
     Ok(prefix)
+}
+
+/// The prefix of an environment that holds a package of conda-forge's, given as `NAME=VERSION`.
+pub fn conda(package: &str) -> Result<PathBuf> {
+    let root = target_dir()?.join(package.replace('=', "-"));
+    let (environment, stamp) = (root.join("environment"), root.join("installed"));
+    fs::create_dir_all(&root)?;
+    let turn = File::create(root.join("lock"))?;
+    turn.lock()?;
+    if !stamp.exists() {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"]);
+        execute(create.arg("-p").arg(&environment).arg(package))?;
+        File::create(stamp)?;
+    }
+    Ok(environment)
+}
+
+/// A package's source distribution, unpacked in `directory`.
+pub fn sources(python: &Path, package: &str, version: &str, directory: &Path) -> Result<PathBuf> {
+    let name = format!("{package}-{version}");
+    let sources = directory.join(&name);
+    if !sources.is_dir() {
+        fs::create_dir_all(directory)?;
+        let scratch = tempfile::tempdir_in(directory)?;
+        let mut pip = Command::new(python);
+        pip.args(["-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps"]);
+        pip.args(["--no-binary", package, &format!("{package}=={version}")]);
+        execute(pip.current_dir(&scratch))?;
+        execute(
+            Command::new("tar").args(["-xzf", &format!("{name}.tar.gz")]).current_dir(&scratch),
+        )?;
+        fs::rename(scratch.path().join(name), &sources)?;
+    }
+    Ok(sources)
 }

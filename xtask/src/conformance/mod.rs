@@ -5,6 +5,7 @@ mod imb;
 mod job;
 mod left_out;
 mod loader;
+mod meshmode;
 mod mpi4py;
 mod ulfm;
 
@@ -35,6 +36,8 @@ enum Suite {
     Mpi4py,
     /// Fault tolerance from mpi4py, built from source
     Ulfm,
+    /// meshmode's test of its communication, on three transports
+    Meshmode,
 }
 
 /// One run of the command, and its tally.
@@ -57,6 +60,7 @@ pub fn main(args: &Args) -> Result<()> {
             Suite::Imb => ("imb", imb::run(&mut checks)),
             Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks)),
             Suite::Ulfm => ("ulfm", ulfm::run(&mut checks)),
+            Suite::Meshmode => ("meshmode", meshmode::run(&mut checks)),
         };
         if let Err(error) = installed {
             checks.failed += 1;
@@ -107,7 +111,8 @@ fn output_of(command: &mut std::process::Command) -> Result<String> {
     let output = command
         .output()
         .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
+    let complaint =
+        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
     ensure!(output.status.success(), "{command:?} failed ({})\n{complaint}", output.status);
     Ok(String::from_utf8(output.stdout)?)
 }

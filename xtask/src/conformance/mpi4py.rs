@@ -1,15 +1,13 @@
 //! The tests in mpi4py's source distribution, run on its wheel by their own `main.py`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Checks;
 use super::job::Job;
 use super::left_out::LEFT_OUT;
-use super::{Checks, output_of};
 use crate::venv::venv;
 use crate::workspace::root;
 
@@ -57,19 +55,7 @@ pub fn tallies(outputs: &[String]) -> Result<Vec<(usize, usize)>> {
 
 /// The unpacked source distribution.
 pub fn sources(python: &Path, directory: &Path) -> Result<PathBuf> {
-    let name = format!("mpi4py-{VERSION}");
-    let sources = directory.join(&name);
-    if !sources.is_dir() {
-        fs::create_dir_all(directory)?;
-        let scratch = tempfile::tempdir_in(directory)?;
-        let mut pip = Command::new(python);
-        pip.args(["-m", "pip", "download", "--no-deps", "--no-binary=mpi4py"]);
-        output_of(pip.arg(requirement()).current_dir(&scratch))?;
-        let archive = format!("{name}.tar.gz");
-        output_of(Command::new("tar").args(["-xzf", &archive]).current_dir(&scratch))?;
-        fs::rename(scratch.path().join(name), &sources)?;
-    }
-    Ok(sources)
+    crate::venv::sources(python, "mpi4py", VERSION, directory)
 }
 
 /// The tests that passed and the skips, if `unittest` closed with success and some test passed.
