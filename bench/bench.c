@@ -26,13 +26,14 @@
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
 
-enum { WINDOW = 64, POSTED = 4096 };
+enum { WINDOW = 64, POSTED = 4096, FILE_SHARE = 16 << 20 };
 static const double WARM_SECONDS = 0.004, TIMED_SECONDS = 0.012;
 
 static int rank, size, peer, bytes;
 static char *out, *in;
 static _Atomic long *line;
 static MPI_Datatype strided;
+static MPI_File file;
 
 static void require(int condition, const char *what) {
     if (!condition) {
@@ -111,6 +112,36 @@ static void dup_free(void) {
     MPI_Comm_free(&copy);
 }
 
+/* Each rank has records of BYTES, which take turns in the file. */
+static int file_share(void) { return FILE_SHARE / bytes * bytes; }
+
+static void write_all(void) {
+    require(!MPI_File_write_at_all(file, 0, out, file_share(), MPI_BYTE, IGNORE), "cannot write");
+}
+
+static void read_all(void) {
+    require(!MPI_File_read_at_all(file, 0, in, file_share(), MPI_BYTE, IGNORE), "cannot read");
+}
+
+static void open_file(void) {
+    MPI_Datatype record, filetype;
+    MPI_Type_contiguous(bytes, MPI_BYTE, &record);
+    MPI_Type_create_resized(record, 0, (MPI_Aint)size * bytes, &filetype);
+    MPI_Type_commit(&filetype);
+    int amode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    require(!MPI_File_open(WORLD, "data", amode, MPI_INFO_NULL, &file), "cannot open the file");
+    MPI_File_set_view(file, (MPI_Offset)rank * bytes, MPI_BYTE, filetype, "native", MPI_INFO_NULL);
+    MPI_Type_free(&record);
+    MPI_Type_free(&filetype);
+    write_all();
+}
+
+static void close_file(void) {
+    read_all();
+    require(!memcmp(in, out, (size_t)file_share()), "the file does not hold what was written");
+    MPI_File_close(&file);
+}
+
 #ifdef HAS_ULFM
 static void agree(void) { MPIX_Comm_agree(WORLD, &(int){1}); }
 
@@ -134,11 +165,13 @@ static void copy(void) {
     if (rank == 0) memcpy(in, out, (size_t)bytes);
 }
 
+enum { IN_FILE = -1 };
+
 static const struct kernel {
     const char *name;
     void (*run)(void);
     int operations; /* in one run */
-    int blocks;     /* of BYTES in each buffer, or 0 for one a rank */
+    int blocks;     /* of BYTES in each buffer, or 0 for one a rank, or IN_FILE */
     int delivers;   /* leaves the first byte of rank 0's data at rank 1 */
 } kernels[] = {
     {"pingpong", pingpong, 2, 1, 1},      {"vector", vector, 2, 2, 1},
@@ -147,6 +180,7 @@ static const struct kernel {
     {"allreduce", allreduce, 1, 1, 0},    {"bcast", bcast, 2, 1, 1},
     {"alltoall", alltoall, 1, 0, 1},      {"dup", dup_free, 1, 1, 0},
     {"line", cache_line, 2, 1, 0},        {"memcpy", copy, 1, 1, 0},
+    {"write", write_all, 1, IN_FILE, 0},  {"read", read_all, 1, IN_FILE, 0},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -176,7 +210,9 @@ static double timed(const struct kernel *kernel, long runs) {
 }
 
 static double measure(const struct kernel *kernel) {
-    size_t len = (size_t)bytes * (size_t)(kernel->blocks ? kernel->blocks : size) + 1;
+    int in_file = kernel->blocks == IN_FILE;
+    require(!in_file || (bytes > 0 && bytes <= FILE_SHARE), "a record is 1 B to 16 MiB");
+    size_t len = in_file ? FILE_SHARE : (size_t)bytes * (size_t)(kernel->blocks ? kernel->blocks : size) + 1;
     require(!posix_memalign((void **)&out, 4096, len) && !posix_memalign((void **)&in, 4096, len),
             "out of memory");
     memset(out, 64 + rank, len);
@@ -185,6 +221,7 @@ static double measure(const struct kernel *kernel) {
     MPI_Type_commit(&strided);
 
     spread();
+    if (in_file) open_file();
     long runs = 1;
     double time = timed(kernel, runs);
     while ((time = timed(kernel, runs)) < WARM_SECONDS) runs *= 2;
@@ -192,6 +229,7 @@ static double measure(const struct kernel *kernel) {
     time = timed(kernel, runs);
 
     require(!kernel->delivers || rank != 1 || bytes < 8 || in[0] == 64, "the data did not arrive");
+    if (in_file) close_file();
     MPI_Type_free(&strided);
     free(out);
     free(in);
@@ -236,9 +274,9 @@ int main(int argc, char **argv) {
     MPI_Comm_size(WORLD, &size);
     peer = rank ^ 1;
 
-    int file = open("line", O_RDWR | O_CREAT, 0600);
-    require(file >= 0 && !ftruncate(file, 4096), "cannot make the shared page");
-    line = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    int page = open("line", O_RDWR | O_CREAT, 0600);
+    require(page >= 0 && !ftruncate(page, 4096), "cannot make the shared page");
+    line = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "socket"};
     int driver = socket(AF_UNIX, SOCK_STREAM, 0);
     require(line != MAP_FAILED && !connect(driver, (struct sockaddr *)&address, sizeof address),

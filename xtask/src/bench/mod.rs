@@ -14,8 +14,8 @@ use job::Job;
 use mpi::Mpi;
 use rows::{Row, Section};
 
-/// Rounds of the rows that take a second or more each.
-const SLOW_ROUNDS: usize = 5;
+/// Rounds of the rows that take about a second each.
+const SLOW_ROUNDS: usize = 9;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -42,7 +42,10 @@ pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
     }
     let on_one_host = |row: &Row| row.section == Section::PointToPoint && row.setup != Setup::Tcp;
     let over_tcp = |row: &Row| row.setup == Setup::Tcp;
-    for (name, counts) in [("Point-to-point", on_one_host as fn(&Row) -> bool), ("TCP", over_tcp)] {
+    let on_files = |row: &Row| row.section == Section::Files;
+    for (name, counts) in
+        [("Point-to-point", on_one_host as fn(&Row) -> bool), ("TCP", over_tcp), ("File", on_files)]
+    {
         let ratios = measured().filter(|(row, _)| counts(row)).filter_map(|(_, it)| ratio(it));
         let ratios = Vec::from_iter(ratios);
         if let Some(worst) = ratios.iter().copied().max_by(f64::total_cmp) {
@@ -57,6 +60,14 @@ pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
         if let Some(ratio) = allreduce.and_then(|(_, theirs)| over(&ours[0], &theirs[0])) {
             let ranks = agree.ranks;
             text += &format!("\nAgree over Muster's 8 B allreduce, {ranks} ranks: {ratio:.2}\n");
+        }
+        // All that a collective read or write does for the sake of errors is one agreement.
+        let files = measured().filter(|(row, _)| on_files(row) && row.ranks == agree.ranks);
+        if let Some(share) =
+            files.filter_map(|(_, it)| over(&ours[0], &it[0])).max_by(f64::total_cmp)
+        {
+            let percent = figure(Some(100.0 * share));
+            text += &format!("\nThe closing agreement's largest share of a file row: {percent}%\n");
         }
     }
     text

@@ -8,6 +8,8 @@ use anyhow::{Error, Result, bail};
 pub enum Section {
     /// The rows of the geometric mean on shared memory.
     PointToPoint,
+    /// Likewise, for files.
+    Files,
     Other,
     /// No MPI takes part.
     Hardware,
@@ -35,7 +37,7 @@ pub struct Row {
 
 impl Row {
     pub fn is_slow(&self) -> bool {
-        self.kernel == "idle" || self.kills()
+        self.kernel == "idle" || self.section == Section::Files || self.kills()
     }
 
     /// The last rank dies, so the job serves only once.
@@ -57,6 +59,7 @@ impl FromStr for Row {
         };
         let section = match kernel {
             "pingpong" | "mprobe" | "stream" | "vector" | "posted" => Section::PointToPoint,
+            "write" | "read" => Section::Files,
             "line" | "memcpy" => Section::Hardware,
             _ => Section::Other,
         };
@@ -67,7 +70,10 @@ impl FromStr for Row {
             (_, None) => Setup::Default,
         };
         let (bytes, ranks) = (bytes.parse()?, ranks.parse()?);
-        if ranks < 2 || (ranks > 2 && (section != Section::Other || kernel == "idle")) {
+        if ranks < 2
+            || (ranks > 2
+                && (!matches!(section, Section::Other | Section::Files) || kernel == "idle"))
+        {
             bail!("{kernel} cannot run on {ranks} ranks");
         }
         Ok(Self { title: text.into(), kernel: kernel.into(), bytes, ranks, section, setup })
@@ -99,6 +105,10 @@ pub fn standard() -> Vec<Row> {
         ("Shrink and free, 8 ranks", "shrink:0:8"),
         ("From a kill to the error", "kill:0"),
         ("From a kill to all errors, 8 ranks", "kill:0:8"),
+        ("Collective write, 64 B records", "write:64"),
+        ("Collective write, 47,008 B records", "write:47008"),
+        ("Collective read, 64 B records", "read:64"),
+        ("Collective read, 47,008 B records", "read:47008"),
         ("TCP ping-pong 8 B", "tcp/pingpong:8"),
         ("TCP ping-pong 4 KiB", "tcp/pingpong:4096"),
         ("TCP ping-pong 64 KiB", "tcp/pingpong:65536"),
