@@ -124,6 +124,13 @@ impl<T> Arg<*mut T> {
     }
 }
 
+impl Arg<MPI_File> {
+    /// The `int` that a file's handle was widened from.
+    pub fn narrow(self) -> Arg<c_int> {
+        Arg { value: self.value as c_int, name: self.name }
+    }
+}
+
 impl Arg<*const c_char> {
     pub fn bytes(self) -> Result<Vec<u8>> {
         not_null(self.value, self.name)?;

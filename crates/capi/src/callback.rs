@@ -7,10 +7,11 @@ use std::ffi::{c_int, c_void};
 
 use muster_datatype::displaced;
 use muster_engine::Buffer;
+use muster_io::Direction;
 
 use crate::abi::*;
 use crate::code;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 
 /// A pointer that the library keeps for the program and never follows.
 #[derive(Clone, Copy)]
@@ -32,10 +33,14 @@ fn returned(what: &str, code: c_int) -> Result {
     }
 }
 
-pub fn errhandler(function: MPI_Comm_errhandler_function, mut comm: MPI_Comm, mut code: c_int) {
+pub fn errhandler<H>(
+    function: Option<unsafe extern "C-unwind" fn(*mut H, *mut c_int, ...)>,
+    mut handle: H,
+    mut code: c_int,
+) {
     if let Some(function) = function {
         // SAFETY: see the module.
-        unsafe { function(&raw mut comm, &raw mut code) }
+        unsafe { function(&raw mut handle, &raw mut code) }
     }
 }
 
@@ -138,5 +143,101 @@ impl OpFunction {
                 }
             }
         }
+    }
+}
+
+type ConversionOf<N> = unsafe extern "C-unwind" fn(
+    *mut c_void,
+    MPI_Datatype,
+    N,
+    *mut c_void,
+    MPI_Offset,
+    *mut c_void,
+) -> c_int;
+
+/// A data representation's function for one direction.
+#[derive(Clone, Copy)]
+pub enum Conversion {
+    Int(ConversionOf<c_int>),
+    Count(ConversionOf<MPI_Count>),
+}
+
+impl From<ConversionOf<c_int>> for Conversion {
+    fn from(function: ConversionOf<c_int>) -> Self {
+        Self::Int(function)
+    }
+}
+
+impl From<ConversionOf<MPI_Count>> for Conversion {
+    fn from(function: ConversionOf<MPI_Count>) -> Self {
+        Self::Count(function)
+    }
+}
+
+/// The callbacks of a data representation.
+pub struct DatarepFunctions {
+    pub read: Option<Conversion>,
+    pub write: Option<Conversion>,
+    pub extent: MPI_Datarep_extent_function,
+    pub state: Opaque,
+}
+
+impl DatarepFunctions {
+    /// The bytes of a predefined type in the file.
+    pub fn extent(&self, datatype: MPI_Datatype) -> Result<i64> {
+        let mut extent = 0;
+        // SAFETY: see the module.
+        let code =
+            self.extent.map(|function| unsafe { function(datatype, &mut extent, self.state.0) });
+        let code = code.expect("refused by MPI_Register_datarep");
+        ensure!(
+            code == MPI_SUCCESS && extent > 0,
+            MPI_ERR_CONVERSION,
+            "the dtype_file_extent_fn gave the code {code} and the extent {extent}"
+        );
+        Ok(extent as i64)
+    }
+
+    fn conversion(&self, direction: Direction) -> Option<Conversion> {
+        if direction == Direction::Read { self.read } else { self.write }
+    }
+
+    /// False for `MPI_CONVERSION_FN_NULL`.
+    pub fn converts(&self, direction: Direction) -> bool {
+        self.conversion(direction).is_some()
+    }
+
+    /// Converts the first `elements` of `data`, which in the file are `bytes`.
+    pub fn convert(
+        &self,
+        direction: Direction,
+        data: &Buffer,
+        datatype: MPI_Datatype,
+        elements: usize,
+        bytes: &Buffer,
+    ) -> Result {
+        let (data, bytes, state) = (data.base().cast(), bytes.base().cast(), self.state.0);
+        let code = match (self.conversion(direction), c_int::try_from(elements)) {
+            // SAFETY: see the module.
+            (Some(Conversion::Int(function)), Ok(count)) => unsafe {
+                function(data, datatype, count, bytes, 0, state)
+            },
+            // SAFETY: see the module.
+            (Some(Conversion::Count(function)), _) => unsafe {
+                function(data, datatype, elements as i64, bytes, 0, state)
+            },
+            _ => {
+                return Err(error!(
+                    MPI_ERR_CONVERSION,
+                    "{elements} elements at once need MPI_Register_datarep_c"
+                ));
+            }
+        };
+        ensure!(
+            code == MPI_SUCCESS,
+            MPI_ERR_CONVERSION,
+            "the conversion function returned the error code {code}"
+        );
+        Ok(())
     }
 }

@@ -4,12 +4,13 @@ use std::ffi::c_int;
 
 use crate::abi::*;
 use crate::error::{Error, Result, error};
-use crate::object::comm;
+use crate::object::errhandler::Subject;
+use crate::object::{comm, file};
 use crate::{code, runtime};
 
 /// The object whose error handler hears of a call's failure.
 #[derive(Clone, Copy)]
-#[expect(dead_code, reason = "no window, file or session can be made yet")]
+#[expect(dead_code, reason = "no window or session can be made yet")]
 pub enum Origin {
     Comm(MPI_Comm),
     Win(MPI_Win),
@@ -60,14 +61,19 @@ pub fn describe(call: &str, error: &Error) -> (c_int, String) {
 #[inline(never)]
 fn fail(call: &str, origin: Origin, error: Error) -> c_int {
     let (code, message) = describe(call, &error);
-    let on = match origin {
-        // Files begin with `MPI_ERRORS_RETURN`.
-        Origin::Tool | Origin::File(_) => return code,
+    let (file, comm) = match origin {
+        Origin::Tool => return code,
         _ if runtime::check_running().is_err() => return runtime::fail_outside(code, &message),
-        Origin::Comm(handle) => comm::find(handle),
-        _ => None,
+        Origin::File(handle) => (Some(file::hearer(handle)), None),
+        Origin::Comm(handle) => (None, comm::find(handle)),
+        _ => (None, None),
     };
-    let on = error.0.comm.or(on).unwrap_or_else(comm::for_stray_errors);
-    comm::extras(&on).handler().invoke(comm::extras(&on).handle, code, &message);
+    if let Some((handle, handler)) = error.0.file.or(file) {
+        handler.invoke(Subject::File(handle), code, &message);
+    } else {
+        let on = error.0.comm.or(comm).unwrap_or_else(comm::for_stray_errors);
+        let extras = comm::extras(&on);
+        extras.handler().invoke(Subject::Comm(extras.handle), code, &message);
+    }
     code
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use muster_engine::{Comm, Failure};
 
 use crate::abi::*;
+use crate::object::errhandler::Handler;
+use crate::object::file;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 /// Boxed, so that a `Result` travels in a register.
-#[derive(Debug)]
 pub struct Error(pub Box<Detail>);
 
-#[derive(Debug)]
 pub struct Detail {
     pub class: c_int,
     pub message: String,
@@ -21,12 +21,20 @@ pub struct Detail {
     pub code: Option<c_int>,
     /// Whose handler hears of it, if the call's arguments do not say.
     pub comm: Option<Arc<Comm>>,
+    /// Likewise, and it goes first.
+    pub file: Option<(MPI_File, Handler)>,
 }
 
 impl Error {
     #[cold]
     pub fn new(class: c_int, message: std::fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Detail { class, message: message.to_string(), code: None, comm: None }))
+        Self(Box::new(Detail {
+            class,
+            message: message.to_string(),
+            code: None,
+            comm: None,
+            file: None,
+        }))
     }
 
     /// Makes the call return exactly `code`.
@@ -37,6 +45,11 @@ impl Error {
 
     pub fn on(mut self, comm: &Arc<Comm>) -> Self {
         self.0.comm = Some(Arc::clone(comm));
+        self
+    }
+
+    pub fn on_file(mut self, file: &file::Object) -> Self {
+        self.0.file = Some((file.handle, file.handler()));
         self
     }
 

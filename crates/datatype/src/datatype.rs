@@ -152,7 +152,7 @@ impl Datatype {
 
     /// About how many runs one item has, if each of its bytes lies after the one before it.
     pub fn ascending_runs(&self) -> Option<usize> {
-        self.0.program.ascent().map(|(_, runs)| runs)
+        self.0.program.ascent(&mut Default::default()).map(|(_, runs)| runs)
     }
 
     /// `MPI_Get_elements`: the elements in `bytes` packed bytes, or `None` if they end inside one.

@@ -4,6 +4,7 @@
 //! first: sizes cannot overflow here, and offsets that wrap on the way sum to ones that fit.
 
 use crate::Basic;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -54,6 +55,8 @@ pub(crate) struct Piece {
 pub(crate) const SHORT_INT: &[Piece] =
     &[Piece { offset: 0, len: 2, start: 0 }, Piece { offset: 4, len: 4, start: 2 }];
 
+type Ascent = (Range<isize>, usize);
+
 /// A list of runs up to this long is copied into a sequence that holds it.
 const INLINE_PIECES: usize = 16;
 
@@ -101,15 +104,16 @@ impl Program {
     }
 
     /// Where its bytes start and end, and in how many runs, if each lies after the one before it.
-    pub fn ascent(&self) -> Option<(Range<isize>, usize)> {
-        let chain = |parts: &mut dyn Iterator<Item = Option<(Range<isize>, usize)>>| {
+    /// Loops are shared, so `seen` keeps what is known of each.
+    pub fn ascent(&self, seen: &mut HashMap<*const Loop, Ascent>) -> Option<Ascent> {
+        let chain = |parts: &mut dyn Iterator<Item = Option<Ascent>>| {
             parts.reduce(|before, part| {
                 let ((before, runs), (part, more)) = (before?, part?);
                 let joined = usize::from(before.end == part.start);
                 (before.end <= part.start).then(|| (before.start..part.end, runs + more - joined))
             })?
         };
-        let shift = |(span, runs): &(Range<isize>, usize), by: isize| {
+        let shift = |(span, runs): &Ascent, by: isize| {
             (span.start.wrapping_add(by)..span.end.wrapping_add(by), *runs)
         };
         let run = |len: usize| (0..len as isize, 1);
@@ -117,20 +121,29 @@ impl Program {
             chain(&mut pieces.iter().map(|piece| Some(shift(&run(piece.len), piece.offset))))
         };
         let whole = match self.as_loop() {
+            Some(inner) if seen.contains_key(&(&raw const *inner)) => {
+                seen[&(&raw const *inner)].clone()
+            }
             None => self.pieces().map_or(Some(run(self.size)), of_pieces)?,
             Some(Loop::Pieces(pieces)) => of_pieces(pieces)?,
             Some(Loop::Strided { stride, body }) => {
-                let ((first, runs), count) = (body.ascent()?, self.size / body.size);
+                let ((first, runs), count) = (body.ascent(seen)?, self.size / body.size);
                 let end = first.end.wrapping_add(stride.wrapping_mul(count as isize - 1));
                 (*stride >= first.end.wrapping_sub(first.start))
                     .then_some((first.start..end, runs * count))?
             }
             Some(Loop::Indexed { offsets, body }) => {
-                let body = body.ascent()?;
+                let body = body.ascent(seen)?;
                 chain(&mut offsets.iter().map(|&offset| Some(shift(&body, offset))))?
             }
-            Some(Loop::Sequence { parts, .. }) => chain(&mut parts.iter().map(|it| it.1.ascent()))?,
+            Some(Loop::Sequence { parts, .. }) => {
+                chain(&mut parts.iter().map(|it| it.1.ascent(seen)))?
+            }
         };
+        // A strided loop may be shared by programs that go round it more or less often.
+        if let Some(inner @ Loop::Sequence { .. }) = self.as_loop() {
+            seen.insert(inner, whole.clone());
+        }
         Some(shift(&whole, self.offset))
     }
 

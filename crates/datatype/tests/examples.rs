@@ -148,3 +148,15 @@ fn external32_has_the_standard_bytes() {
         assert!(packed == external && back == native, "{basic:?}");
     }
 }
+
+#[test]
+fn shared_parts_are_looked_at_once_to_see_if_a_type_ascends() {
+    let byte = Datatype::basic(Basic::Byte);
+    let double = |half: &Datatype, gap: i64| {
+        let places = [0, half.extent() as i64 + gap, half.extent() as i64 + 4];
+        Datatype::new_struct(&[1, 1, 1], &places, &[half, byte, half]).unwrap()
+    };
+    let nested = (0..50).fold(byte.clone(), |half, _| double(&half, 1));
+    assert_eq!(nested.ascending_runs(), Some((1 << 51) - 1));
+    assert_eq!(double(&nested, -1).ascending_runs(), None);
+}

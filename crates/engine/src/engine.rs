@@ -334,9 +334,12 @@ impl Engine {
         })
     }
 
-    /// Ends a send or a receive as cancelled, unless it has matched.
+    /// Ends a send or a receive as cancelled, unless it has matched. Of a send-receive it ends the
+    /// receive.
     pub fn cancel(&self, id: RequestId) -> Result<()> {
-        self.with_request(id, |state, index| state.withdraw(index, None))
+        self.with_request(id, |state, index| {
+            state.withdraw(state.receive_of(index).unwrap_or(index), None)
+        })
     }
 
     /// Starts a request that ends only with [`Self::complete_external`].

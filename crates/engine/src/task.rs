@@ -53,6 +53,14 @@ impl State {
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
+    /// The [`Task::receive`] of a request, if it is a task that still has one.
+    pub(crate) fn receive_of(&self, index: u32) -> Option<u32> {
+        let request = &self.requests[index];
+        let (receive, generation) =
+            request.task.receive.filter(|_| request.phase == Phase::Task)?;
+        (self.requests[receive].generation == generation).then_some(receive)
+    }
+
     fn next_ready_task(&mut self, suits: fn(&Task) -> bool) -> Option<(u32, BoxedFuture)> {
         loop {
             let next = self.requests.ready.iter().position(|&it| suits(&self.requests[it].task))?;

@@ -111,7 +111,7 @@ impl File {
         let etypes = access.as_ref().map_or(0, |access| access.etypes);
         let shared = if ordered { self.claim_in_order(etypes).await } else { Ok(0) };
         let transfer = access.and_then(|access| self.clip(self.transfer(access, shared?)?));
-        let share = Share::encode(transfer.as_ref().ok().map(|transfer| &transfer.stretch));
+        let share = Share::encode(transfer.as_ref().ok());
         let moved = match self.engine.begin_operation(&self.comm, &share).await {
             Ok((words, comm)) => {
                 let shares = Vec::from_iter(words.as_chunks().0.iter().map(Share::decode));
@@ -156,6 +156,8 @@ impl File {
     ) -> Result<usize> {
         let arrangement = Arc::clone(&self.state.lock().arrangement);
         let Arrangement { tuning, kind, on_one_host, aggregators, .. } = &*arrangement;
+        let is_alike = |share: &Share| share.direction.is_none_or(|it| it == transfer.direction);
+        require!(shares.iter().all(is_alike), NotSame, "some ranks read while others write");
         let reads = transfer.direction == Direction::Read;
         let buffering = match reads {
             _ if transfer.atomic => Switch::Disable,

@@ -31,6 +31,7 @@ pub(crate) struct Disk {
     pub path: PathBuf,
     pub kind: Kind,
     rank: usize,
+    is_readable: bool,
     /// Something has changed since the last sync.
     dirty: AtomicBool,
     /// The storage's locks do not keep this process's own threads apart.
@@ -38,8 +39,22 @@ pub(crate) struct Disk {
 }
 
 impl Disk {
-    pub fn new(storage: Box<dyn Storage>, path: PathBuf, kind: Kind, rank: usize) -> Self {
-        Self { storage, path, kind, rank, dirty: false.into(), locker: Mutex::default() }
+    pub fn new(
+        storage: Box<dyn Storage>,
+        path: PathBuf,
+        kind: Kind,
+        rank: usize,
+        is_readable: bool,
+    ) -> Self {
+        Self {
+            storage,
+            path,
+            kind,
+            rank,
+            is_readable,
+            dirty: false.into(),
+            locker: Mutex::default(),
+        }
     }
 
     pub fn failure(&self, cause: io::Error, doing: impl Into<String>) -> Error {
@@ -94,7 +109,9 @@ impl Disk {
         let _alone = self.locker.lock();
         let failure =
             |cause| self.failure(cause, format!("locking from offset {} of", range.start));
-        self.storage.lock(range.clone(), direction == Direction::Write).map_err(failure)?;
+        // Only a file that is open for reading can have a shared lock.
+        let exclusive = direction == Direction::Write || !self.is_readable;
+        self.storage.lock(range.clone(), exclusive).map_err(failure)?;
         let (result, unlocked) = (work(), self.storage.unlock(range.clone()));
         result.and_then(|value| unlocked.map(|()| value).map_err(failure))
     }

@@ -89,7 +89,7 @@ pub enum Whence {
 /// part, so that the others get its error and are not left waiting.
 pub struct File {
     pub(crate) engine: Arc<Engine>,
-    /// A duplicate that nothing else uses.
+    /// A [fragile](Engine::make_fragile) duplicate that nothing else uses.
     pub(crate) comm: Arc<Comm>,
     pub(crate) system: Arc<dyn FileSystem>,
     pub(crate) disk: Arc<Disk>,

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use muster_engine::coll::Collective;
 use muster_engine::{Comm, Engine};
 
 use crate::disk::{Disk, failure};
@@ -84,13 +85,15 @@ impl File {
         parent: &Comm,
         opening: Result<Opening>,
     ) -> Result<Arc<Self>> {
-        // A death can fail the duplication on only some ranks, and those would miss its agreements.
-        let made = engine.dup(parent).await;
-        let (everywhere, deaths) = engine.agree(parent, made.is_ok().into()).await;
-        let comm = made?;
-        let opened = match everywhere {
-            0 => Err(deaths.err().unwrap_or(muster_engine::Error::Revoked).into()),
-            _ => Self::open_on(engine, system, &comm, opening).await,
+        let comm = engine.dup(parent).await?;
+        engine.make_fragile(&comm);
+        // The duplication may have failed on some ranks, and an agreement would wait for those.
+        let opened = match engine.run_collective(parent, &Collective::Barrier).await {
+            Ok(()) => Self::open_on(engine, system, &comm, opening).await,
+            Err(error) => {
+                engine.revoke(&comm);
+                Err(error.into())
+            }
         };
         opened.inspect_err(|_| engine.free(comm))
     }
@@ -127,7 +130,7 @@ impl File {
         let first = agree(engine, comm, (rank == 0).then(|| open(true)).transpose()).await?;
         let disk = first.map_or_else(|| open(false), Ok);
         let disk = agree(engine, comm, disk).await?;
-        let disk = Arc::new(Disk::new(disk, path, kind, rank));
+        let disk = Arc::new(Disk::new(disk, path, kind, rank, amode.read));
 
         let made = async {
             let attribute =

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::Kind;
+use crate::direct::Transfer;
 use crate::hints::Switch;
-use crate::view::Stretch;
+use crate::{Direction, Kind};
 
 /// From this length on, a system call for each run costs less than an exchange.
 const LONG_RUN: u64 = 16 << 10;
@@ -16,21 +16,28 @@ pub(crate) struct Share {
     pub extent: Range<u64>,
     bytes: u64,
     typical_run: u64,
+    ascends: bool,
     /// `None` if the rank has refused the call.
-    ascends: Option<bool>,
+    pub direction: Option<Direction>,
 }
 
 impl Share {
-    pub const WORDS: usize = 5;
+    pub const WORDS: usize = 6;
 
-    pub fn encode(stretch: Option<&Stretch>) -> [u64; Self::WORDS] {
-        let Some(stretch) = stretch else { return [0; Self::WORDS] };
+    pub fn encode(transfer: Option<&Transfer>) -> [u64; Self::WORDS] {
+        let Some(Transfer { stretch, direction, .. }) = transfer else {
+            return [u64::MAX; Self::WORDS];
+        };
         let (Range { start, end }, run) = (stretch.extent(), stretch.typical_run() as u64);
-        [start, end, stretch.len as u64, run, 1 + u64::from(stretch.ascends)]
+        [start, end, stretch.len as u64, run, stretch.ascends.into(), *direction as u64]
     }
 
-    pub fn decode(&[start, end, bytes, typical_run, state]: &[u64; Self::WORDS]) -> Self {
-        Self { extent: start..end, bytes, typical_run, ascends: (state > 0).then_some(state > 1) }
+    pub fn decode(
+        &[start, end, bytes, typical_run, ascends, direction]: &[u64; Self::WORDS],
+    ) -> Self {
+        let direction =
+            [Direction::Read, Direction::Write].into_iter().find(|&it| it as u64 == direction);
+        Self { extent: start..end, bytes, typical_run, ascends: ascends == 1, direction }
     }
 }
 
@@ -54,13 +61,13 @@ pub(crate) struct Setting {
 
 impl Plan {
     pub fn new(shares: &[Share], setting: &Setting) -> Self {
-        if shares.iter().any(|share| share.ascends.is_none()) {
+        if shares.iter().any(|share| share.direction.is_none()) {
             return Self::Nothing;
         }
         let mut busy = Vec::from_iter(shares.iter().filter(|share| share.bytes > 0));
         busy.sort_by_key(|share| share.extent.start);
         let end = busy.iter().map(|share| share.extent.end).max();
-        let Some(end) = end.filter(|_| busy.iter().all(|share| share.ascends == Some(true))) else {
+        let Some(end) = end.filter(|_| busy.iter().all(|share| share.ascends)) else {
             return Self::Direct;
         };
         let total = |of: fn(&Share) -> u64| busy.iter().map(|it| u128::from(of(it))).sum::<u128>();
@@ -89,7 +96,7 @@ mod tests {
     fn aggregates(ranks: u64, run: u64, in_turn: bool, sieves: bool, on_one_host: bool) -> bool {
         let share = |rank| {
             let (start, len) = if in_turn { (rank, 1000 * ranks) } else { (1000 * rank, 1000) };
-            Share::decode(&[start * run, (start + len) * run, 1000 * run, run, 2])
+            Share::decode(&[start * run, (start + len) * run, 1000 * run, run, 1, 0])
         };
         let setting =
             Setting { buffering: Switch::Automatic, sieves, kind: Kind::Plain, on_one_host };

@@ -68,17 +68,14 @@ impl SharedPointer {
             };
             let received = engine.join(receive).await;
             self.listening.lock().receive = None;
-            match received {
-                Ok(Status { source: Source::Rank(client), cancelled: false, .. }) => {
-                    let mut by = 0;
-                    word.read(by.as_mut_bytes());
-                    word.write(self.advance_here(by).as_bytes());
-                    _ = engine
-                        .join(engine.isend(comm, Some(client), ANSWER, word, Mode::Standard)?)
-                        .await;
-                }
-                // The survivors are served on.
-                _ => _ = engine.ack_failed(comm, usize::MAX),
+            // After a death every message on a file's communicator fails, the clients' too.
+            if let Status { source: Source::Rank(client), cancelled: false, .. } = received? {
+                let mut by = 0;
+                word.read(by.as_mut_bytes());
+                word.write(self.advance_here(by).as_bytes());
+                engine
+                    .join(engine.isend(comm, Some(client), ANSWER, word, Mode::Standard)?)
+                    .await?;
             }
         }
     }

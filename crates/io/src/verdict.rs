@@ -22,8 +22,7 @@ pub(crate) async fn agree_with_remark<R>(
     remark: bool,
 ) -> Result<(R, bool)> {
     let raised = own.as_ref().err().map_or(0, |error| 1 << error.class() as u32);
-    let (flag, deaths) = engine.agree(comm, !(raised | if remark { REMARK } else { 0 })).await;
-    deaths?;
+    let flag = engine.agree_or_stop(comm, !(raised | if remark { REMARK } else { 0 })).await?;
     match Class::ALL.get(flag.trailing_ones() as usize) {
         None => own.map(|value| (value, flag & REMARK == 0)),
         Some(&class) => {

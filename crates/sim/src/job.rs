@@ -44,6 +44,8 @@ pub struct Ending {
     pub frames: Vec<usize>,
     /// How many frames have passed between hosts.
     pub crossings: usize,
+    /// How many messages collectives and agreements have taken.
+    pub collective_frames: usize,
     pub engines: Vec<Arc<Engine>>,
 }
 
@@ -124,7 +126,17 @@ impl Job {
             crossings +=
                 if self.conditions.host(from) == self.conditions.host(to) { 0 } else { sent };
         }
-        let engines = world.engines.clone();
-        Ending { duration, dead, records_kept, peers, frames, crossings, engines }
+        let (engines, collective_frames) =
+            (world.engines.clone(), lock(&world.network).collective_frames);
+        Ending {
+            duration,
+            dead,
+            records_kept,
+            peers,
+            frames,
+            crossings,
+            collective_frames,
+            engines,
+        }
     }
 }

@@ -5,6 +5,7 @@
 //! if [`Memory`] is written after it was retired. The checks are this crate's tests, and
 //! [`each_seed`] prints the command that replays one that fails.
 
+mod disk;
 mod job;
 mod memory;
 mod network;
@@ -13,6 +14,7 @@ mod replay;
 mod schedule;
 mod world;
 
+pub use disk::{Call, Disk, Mishap, Platter};
 pub use job::{Ending, Fault, Job, Kill};
 pub use memory::{Layout, Memory, combine_words};
 pub use network::Conditions;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use muster_engine::Purpose;
 use muster_transport::{
     Denied, Doorbell, Event, Header, Landing, MIN_FRAGMENT, Process, Transport,
 };
@@ -85,6 +86,10 @@ pub(crate) struct Network {
     pub dead: Vec<bool>,
     /// The events that each process has taken.
     pub taken: Vec<u64>,
+    /// Whether a revocation or a death is among them.
+    pub stopped: Vec<bool>,
+    /// The messages of collectives and agreements so far.
+    pub collective_frames: usize,
     /// The frames that each process may still send before it dies.
     frames_left: Vec<usize>,
     conditions: Conditions,
@@ -98,6 +103,8 @@ impl Network {
             schedule: Schedule::new(rng, ranks),
             dead: vec![false; ranks],
             taken: vec![0; ranks],
+            stopped: vec![false; ranks],
+            collective_frames: 0,
             frames_left: vec![usize::MAX; ranks],
             conditions,
             links: FxHashMap::default(),
@@ -116,6 +123,10 @@ impl Network {
     fn launch(&mut self, from: Process, to: Process, cargo: Cargo) {
         if self.dead[from.index()] {
             return;
+        }
+        if let Cargo::Frame(header, _) = cargo {
+            let counts = matches!(Purpose::of(header), Purpose::Collective | Purpose::Agreement);
+            self.collective_frames += usize::from(counts);
         }
         let link = self.dispatch(from, to, Happening::Arrival { from, to });
         link.unread += usize::from(matches!(cargo, Cargo::Frame(..)));
@@ -249,6 +260,10 @@ impl Transport for Endpoint {
         }
         let delivery = network.inboxes[self.me.index()].pop_front()?;
         network.taken[self.me.index()] += 1;
+        network.stopped[self.me.index()] |= match delivery {
+            Delivery::Frame(_, header, _) => Purpose::of(header) == Purpose::Revocation,
+            _ => matches!(delivery, Delivery::Death(_)),
+        };
         Some(match delivery {
             Delivery::Death(process) => Event::Died(process),
             Delivery::Landed(token) => Event::Landed(token),

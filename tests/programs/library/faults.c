@@ -99,6 +99,13 @@ CASE(a_wildcard_send_receive_stays_posted)
     CHECK_OK(MPI_Send(&(int){7}, 1, MPI_INT, 0, 0, comm));
     CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK_EQ(value, 7);
+
+    MPI_Status status;
+    CHECK_OK(MPI_Isendrecv_replace(&value, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_ANY_SOURCE, 0, comm, &request));
+    CHECK_OK(MPI_Cancel(&request));
+    CHECK_OK(MPI_Wait(&request, &status));
+    MPI_Test_cancelled(&status, &value);
+    CHECK_EQ(value, 1);
 }
 
 /* The first request is for a message that only this rank can send. */

@@ -85,11 +85,8 @@ CASE(programs_add_classes_and_codes)
 CASE(pending_functions_say_so)
 {
     MPI_Win win;
-    MPI_File file;
     MPI_Comm comm;
     int unsupported = MPI_ERR_UNSUPPORTED_OPERATION;
-    /* Files begin with MPI_ERRORS_RETURN. */
-    CHECK_EQ(MPI_File_open(WORLD, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file), unsupported);
     install(WORLD, listen);
     HEARD(WORLD, unsupported, MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win));
     HEARD(WORLD, unsupported, MPI_Comm_join(-1, &comm));

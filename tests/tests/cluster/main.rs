@@ -2,6 +2,7 @@
 
 mod access;
 mod failures;
+mod files;
 mod input_output;
 mod signals;
 mod slurm;

@@ -6,6 +6,7 @@ mod errors;
 mod example;
 mod fabrics;
 mod faults;
+mod files;
 mod messages;
 mod waiting;
 

@@ -14,10 +14,6 @@ pub enum Reason {
 
 /// A module, or a pattern for `module.Class.test`.
 pub const LEFT_OUT: &[(&str, Reason)] = &[
-    ("test_file", Needs("MPI_File_open")),
-    ("test_io", Needs("MPI_File_open")),
-    ("test_errhandler.TestErrhandlerFile.*", Needs("MPI_File_open")),
-    ("test_objmodel.TestObjModel.testSafeFreeCreated", Needs("MPI_File_open")),
     ("test_rma", Needs("MPI_Win_create")),
     ("test_rma_nb", Needs("MPI_Win_create")),
     ("test_win", Needs("MPI_Win_create")),
@@ -33,6 +29,7 @@ pub const LEFT_OUT: &[(&str, Reason)] = &[
     ("test_cco_ngh_buf", Needs("MPI_Cart_create")),
     ("test_cco_ngh_obj", Needs("MPI_Cart_create")),
     ("test_cco_pr_ngh_buf", Needs("MPI_Cart_create")),
+    ("test_objmodel.TestObjModel.testSafeFreeCreated", Needs("MPI_Session_init")),
     ("test_session", Needs("MPI_Session_init")),
     ("test_errhandler.TestErrhandlerSession.*", Needs("MPI_Session_init")),
     ("test_comm_inter.TestIntercommCreateFromGroups.*", Needs("MPI_Intercomm_create_from_groups")),

@@ -1,8 +1,8 @@
 """Runs mpi4py's test/main.py, which is the first argument.
 
-Two of its modules open a session or a file as they are imported, and skip the tests of
-those if that raises NotImplementedError. For the import alone, this gives them that
-exception in place of MPI_ERR_UNSUPPORTED_OPERATION, so that their other tests can run.
+One of its modules opens a session as it is imported, and skips the tests of that if it
+raises NotImplementedError. For the import alone, this gives it that exception in place
+of MPI_ERR_UNSUPPORTED_OPERATION, so that its other tests can run.
 """
 
 import importlib
@@ -33,7 +33,6 @@ def main() -> None:
     del sys.argv[0]
     sys.path[0] = str(Path(sys.argv[0]).parent)
     import_probing("test_exceptions", "Session", "Init")
-    import_probing("test_subclass", "File", "Open")
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

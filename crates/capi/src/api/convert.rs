@@ -24,16 +24,12 @@ same! {
     win_c2f win_f2c win_toint win_fromint
 }
 
-/// A file's handle is an `int` that has been widened to a pointer.
 pub fn file_c2f(file: MPI_File) -> c_int {
     file as c_int
 }
 
-pub fn file_f2c(file: c_int) -> MPI_File {
-    file as u32 as MPI_File
-}
-
-pub use {file_c2f as file_toint, file_f2c as file_fromint};
+pub use crate::object::file::{widen as file_f2c, widen as file_fromint};
+pub use file_c2f as file_toint;
 
 /// The three forms of a status have the same integers in the same order.
 fn copy_status<F, T>(from: Arg<*const F>, to: Arg<*mut T>) -> Result {

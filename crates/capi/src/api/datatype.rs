@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 use muster_datatype::{Basic, TypeClass};
 
 use super::prelude::*;
-use crate::object::datatype::{self, DATATYPES, Ingredient, Object, Recipe};
+use crate::object::datatype::{self, DATATYPES};
+use crate::object::recipe::Recipe;
 
 pub fn type_commit(datatype: Out<MPI_Datatype>) -> Result {
     datatype::get(datatype.get())?.committed.store(true, Ordering::Relaxed);
@@ -185,14 +186,11 @@ fn contents(
     fill(integers, &recipe.integers)?;
     fill(addresses, &recipe.addresses)?;
     let out = room(datatypes, recipe.datatypes.len())?;
-    recipe.datatypes.iter().enumerate().try_for_each(|(index, ingredient)| {
-        out.at(index).put(match ingredient {
-            Ingredient::Predefined(handle) => *handle,
-            Ingredient::Derived(map, recipe) => {
-                DATATYPES.insert(Object::new(map.clone(), Some(Arc::clone(recipe)), true))?
-            }
-        })
-    })
+    recipe
+        .datatypes
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, ingredient)| out.at(index).put(ingredient.hand_out()?))
 }
 
 pub fn type_get_contents(

@@ -2,19 +2,37 @@
 
 use super::prelude::*;
 use crate::code;
-use crate::object::comm;
-use crate::object::errhandler::{ERRHANDLERS, Handler};
+use crate::object::errhandler::{ERRHANDLERS, Function, Handler, Subject};
+use crate::object::{comm, file};
+
+fn create<F: Copy>(
+    function: Arg<Option<F>>,
+    kind: fn(Option<F>) -> Function,
+    errhandler: Out<MPI_Errhandler>,
+) -> Result {
+    ensure!(function.get().is_some(), MPI_ERR_ARG, "{} is a null pointer", function.name());
+    errhandler.put(ERRHANDLERS.insert(kind(function.get()))?)
+}
+
+fn call(name: &str, handler: Handler, subject: Subject, code: c_int) -> Result {
+    handler.invoke(
+        subject,
+        code,
+        &format!("{name}: {}", String::from_utf8_lossy(&code::text(code))),
+    );
+    Ok(())
+}
 
 pub fn comm_create_errhandler(
     function: Arg<MPI_Comm_errhandler_function>,
     errhandler: Out<MPI_Errhandler>,
 ) -> Result {
-    ensure!(function.get().is_some(), MPI_ERR_ARG, "{} is a null pointer", function.name());
-    errhandler.put(ERRHANDLERS.insert(function.get())?)
+    create(function, Function::Comm, errhandler)
 }
 
 pub fn comm_set_errhandler(comm: CommArg, errhandler: Arg<MPI_Errhandler>) -> Result {
-    comm::extras(&*comm::local(comm)?).set_handler(Handler::get(errhandler)?);
+    let subject = Subject::Comm(comm.get());
+    comm::extras(&*comm::local(comm)?).set_handler(Handler::get_for(subject, errhandler)?);
     Ok(())
 }
 
@@ -23,11 +41,29 @@ pub fn comm_get_errhandler(comm: CommArg, errhandler: Out<MPI_Errhandler>) -> Re
 }
 
 pub fn comm_call_errhandler(comm: CommArg, errorcode: Arg<c_int>) -> Result {
-    let (handler, code) = (comm::extras(&*comm::local(comm)?).handler(), errorcode.get());
-    let message =
-        format!("MPI_Comm_call_errhandler: {}", String::from_utf8_lossy(&code::text(code)));
-    handler.invoke(comm.get(), code, &message);
-    Ok(())
+    let handler = comm::extras(&*comm::local(comm)?).handler();
+    call("MPI_Comm_call_errhandler", handler, Subject::Comm(comm.get()), errorcode.get())
+}
+
+pub fn file_create_errhandler(
+    function: Arg<MPI_File_errhandler_function>,
+    errhandler: Out<MPI_Errhandler>,
+) -> Result {
+    create(function, Function::File, errhandler)
+}
+
+pub fn file_set_errhandler(file: Arg<MPI_File>, errhandler: Arg<MPI_Errhandler>) -> Result {
+    let new = Handler::get_for(Subject::File(file.get()), errhandler)?;
+    file::with_handler(file, |handler| *handler = new)
+}
+
+pub fn file_get_errhandler(file: Arg<MPI_File>, errhandler: Out<MPI_Errhandler>) -> Result {
+    errhandler.put(file::with_handler(file, |handler| handler.hand_out())?)
+}
+
+pub fn file_call_errhandler(fh: Arg<MPI_File>, errorcode: Arg<c_int>) -> Result {
+    let handler = file::with_handler(fh, |handler| handler.clone())?;
+    call("MPI_File_call_errhandler", handler, Subject::File(fh.get()), errorcode.get())
 }
 
 pub fn errhandler_free(errhandler: Out<MPI_Errhandler>) -> Result {

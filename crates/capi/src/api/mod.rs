@@ -12,6 +12,8 @@ mod datatype;
 mod environment;
 mod errors;
 mod fault;
+mod file;
+mod file_access;
 mod group;
 mod info;
 mod op;
@@ -24,8 +26,8 @@ mod type_create;
 
 pub use {
     attribute::*, collective::*, comm::*, completion::*, convert::*, datatype::*, environment::*,
-    errors::*, fault::*, group::*, info::*, op::*, p2p::*, pack::*, probe::*, status::*,
-    topology::*, type_create::*,
+    errors::*, fault::*, file::*, file_access::*, group::*, info::*, op::*, p2p::*, pack::*,
+    probe::*, status::*, topology::*, type_create::*,
 };
 
 /// What nearly every function here needs.

@@ -5,11 +5,12 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use muster_datatype::{Basic, Datatype, Distribution, Order};
+use muster_datatype::{Basic, Datatype, Order};
 use parking_lot::Mutex;
 
 use super::prelude::*;
-use crate::object::datatype::{self, DATATYPES, Ingredient, Object, Recipe};
+use crate::object::datatype::{self, DATATYPES, Object};
+use crate::object::recipe::{self, Ingredient, Recipe};
 
 type NewType = Out<MPI_Datatype>;
 
@@ -61,24 +62,15 @@ impl Builder {
     }
 
     fn order(&mut self, order: Arg<c_int>) -> Result<Order> {
-        match self.one(Integer, order) as c_int {
-            MPI_ORDER_C => Ok(Order::C),
-            MPI_ORDER_FORTRAN => Ok(Order::Fortran),
-            other => {
-                Err(error!(MPI_ERR_ARG, "order is {other}, not MPI_ORDER_C or MPI_ORDER_FORTRAN"))
-            }
-        }
+        let order = self.one(Integer, order) as c_int;
+        recipe::order(order).ok_or_else(|| {
+            error!(MPI_ERR_ARG, "order is {order}, not MPI_ORDER_C or MPI_ORDER_FORTRAN")
+        })
     }
 
     fn datatype(&mut self, handle: TypeArg) -> Result<Datatype> {
-        let object = datatype::get(handle)?;
-        self.recipe.datatypes.push(
-            match object.recipe.clone().filter(|_| !object.is_predefined()) {
-                Some(recipe) => Ingredient::Derived(object.datatype.clone(), recipe),
-                None => Ingredient::Predefined(handle.get()),
-            },
-        );
-        Ok(object.datatype.clone())
+        self.recipe.datatypes.push(Ingredient::of(handle)?);
+        Ok(datatype::map(handle)?.clone())
     }
 
     fn insert(self, datatype: Datatype, committed: bool) -> Result<MPI_Datatype> {
@@ -256,17 +248,9 @@ pub fn type_create_darray(
     large: bool,
 ) -> Result {
     let distribution = |(kind, darg): (i64, i64)| {
-        let darg = Some(darg).filter(|&darg| darg != MPI_DISTRIBUTE_DFLT_DARG.into());
-        match kind as c_int {
-            MPI_DISTRIBUTE_BLOCK => Ok(Distribution::Block(darg)),
-            MPI_DISTRIBUTE_CYCLIC => Ok(Distribution::Cyclic(darg)),
-            MPI_DISTRIBUTE_NONE => Ok(Distribution::None),
-            _ => Err(error!(
-                MPI_ERR_ARG,
-                "{} holds {kind}, which is no distribution",
-                distribs.name()
-            )),
-        }
+        let name = distribs.name();
+        recipe::distribution(kind, darg)
+            .ok_or_else(|| error!(MPI_ERR_ARG, "{name} holds {kind}, which is no distribution"))
     };
     build(MPI_COMBINER_DARRAY, large, newtype, |b| {
         let (size, rank) = (b.one(Integer, size), b.one(Integer, rank));

@@ -1,6 +1,5 @@
 //! Datatypes: type maps, with their names, attributes and the calls that made them.
 
-use std::ffi::c_int;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -9,6 +8,7 @@ use muster_datatype::{Basic, Datatype};
 use parking_lot::Mutex;
 
 use super::attribute::Attributes;
+use super::recipe::Recipe;
 use crate::abi::*;
 use crate::arg::Arg;
 use crate::error::{Result, ensure};
@@ -40,41 +40,6 @@ impl Object {
     pub fn is_predefined(&self) -> bool {
         let f90 = [MPI_COMBINER_F90_INTEGER, MPI_COMBINER_F90_REAL, MPI_COMBINER_F90_COMPLEX];
         self.recipe.as_ref().is_none_or(|recipe| f90.contains(&recipe.combiner))
-    }
-}
-
-/// A constructor's arguments, as `MPI_Type_get_contents` returns them.
-pub struct Recipe {
-    pub combiner: c_int,
-    pub integers: Vec<i64>,
-    pub addresses: Vec<i64>,
-    pub large_counts: Vec<i64>,
-    pub datatypes: Vec<Ingredient>,
-}
-
-/// A datatype that another was made of. It does not depend on a handle that may be freed.
-pub enum Ingredient {
-    Predefined(MPI_Datatype),
-    Derived(Datatype, Arc<Recipe>),
-}
-
-impl Recipe {
-    pub fn new(combiner: c_int) -> Self {
-        let (integers, addresses, large_counts, datatypes) = Default::default();
-        Self { combiner, integers, addresses, large_counts, datatypes }
-    }
-}
-
-impl Drop for Recipe {
-    /// A chain of duplicates can be of any length, so this must not recurse.
-    fn drop(&mut self) {
-        while let Some(ingredient) = self.datatypes.pop() {
-            if let Ingredient::Derived(_, recipe) = ingredient
-                && let Some(mut recipe) = Arc::into_inner(recipe)
-            {
-                self.datatypes.append(&mut recipe.datatypes);
-            }
-        }
     }
 }
 
@@ -110,6 +75,12 @@ fn named(handle: MPI_Datatype) -> Option<Basic> {
 
 pub fn handle_of(basic: Basic) -> MPI_Datatype {
     NAMED.iter().flatten().find(|entry| entry.1 == basic).map_or(MPI_DATATYPE_NULL, |entry| entry.0)
+}
+
+/// The type map of a named type, or of one of Fortran 90's.
+pub fn of_predefined(handle: MPI_Datatype) -> Datatype {
+    let parameterised = || DATATYPES.find(handle).expect("it is never freed").datatype.clone();
+    named(handle).map_or_else(parameterised, |basic| Datatype::basic(basic).clone())
 }
 
 /// Any datatype with its name and attributes.

@@ -4,20 +4,34 @@ use std::ffi::c_int;
 
 use crate::abi::*;
 use crate::arg::Arg;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::table::{Held, Kind, Table};
 use crate::{callback, code, runtime};
 
-pub static ERRHANDLERS: Table<MPI_Comm_errhandler_function> = Table::new(Kind {
+pub static ERRHANDLERS: Table<Function> = Table::new(Kind {
     number: 5,
     noun: "an error handler",
     class: MPI_ERR_ERRHANDLER,
     null: MPI_ERRHANDLER_NULL,
 });
 
+/// A program's error handler, which serves one kind of object.
+#[derive(Clone, Copy)]
+pub enum Function {
+    Comm(MPI_Comm_errhandler_function),
+    File(MPI_File_errhandler_function),
+}
+
+/// The object that an error is raised on.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Comm(MPI_Comm),
+    File(MPI_File),
+}
+
 /// An error handler that is in use.
 #[derive(Clone)]
-pub struct Handler(Held<MPI_Comm_errhandler_function>);
+pub struct Handler(Held<Function>);
 
 impl Handler {
     pub fn predefined(handle: MPI_Errhandler) -> Self {
@@ -31,14 +45,35 @@ impl Handler {
         Ok(Self(ERRHANDLERS.hold(handle.get())))
     }
 
+    /// As [`Self::get`], for one that is to be set on `subject`.
+    pub fn get_for(subject: Subject, handle: Arg<MPI_Errhandler>) -> Result<Self> {
+        let (handler, name) = (Self::get(handle)?, handle.name());
+        let suits = matches!(
+            (handler.0.object().map(|function| **function), subject),
+            (None, _)
+                | (Some(Function::Comm(_)), Subject::Comm(_))
+                | (Some(Function::File(_)), Subject::File(_))
+        );
+        ensure!(suits, MPI_ERR_ARG, "{name} was made for another kind of object");
+        Ok(handler)
+    }
+
     /// A handle that the program must free.
     pub fn hand_out(&self) -> MPI_Errhandler {
         self.0.hand_out()
     }
 
-    pub fn invoke(&self, comm: MPI_Comm, code: c_int, message: &str) {
+    pub fn invoke(&self, subject: Subject, code: c_int, message: &str) {
         match self.0.object() {
-            Some(function) => callback::errhandler(**function, comm, code),
+            Some(function) => match (**function, subject) {
+                (Function::Comm(function), Subject::Comm(comm)) => {
+                    callback::errhandler(function, comm, code)
+                }
+                (Function::File(function), Subject::File(file)) => {
+                    callback::errhandler(function, file, code)
+                }
+                _ => unreachable!("a handler is set only on its kind of object"),
+            },
             None if self.0.handle() == MPI_ERRORS_RETURN => {}
             None => runtime::abort(code::class(code).max(1), message),
         }

@@ -2,10 +2,13 @@
 
 pub mod attribute;
 pub mod comm;
+pub mod datarep;
 pub mod datatype;
 pub mod errhandler;
+pub mod file;
 pub mod group;
 pub mod info;
 pub mod op;
+pub mod recipe;
 pub mod request;
 pub mod status;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use muster_engine::{Comm, Outcome, RequestId};
 use parking_lot::Mutex;
 
+use super::file::Operation;
 use super::status::StatusOut;
 use crate::abi::*;
 use crate::arg::{Arg, Out};
@@ -32,6 +33,10 @@ pub enum Special {
         id: RequestId,
         functions: RequestFunctions,
         stage: Mutex<Stage>,
+    },
+    File {
+        id: RequestId,
+        operation: Arc<Operation>,
     },
 }
 
@@ -65,6 +70,10 @@ pub fn generalized(functions: RequestFunctions) -> Result<MPI_Request> {
     SPECIAL.insert(Special::Generalized { id, functions, stage: Mutex::default() })
 }
 
+pub fn on_file(id: RequestId, operation: Arc<Operation>) -> Result<MPI_Request> {
+    SPECIAL.insert(Special::File { id, operation })
+}
+
 /// Whether this is only the news of a death, for a wildcard receive that stays posted.
 #[inline(always)]
 pub fn is_interruption(outcome: &Outcome) -> bool {
@@ -96,7 +105,7 @@ impl Request {
             Special::Generalized { stage, .. } if stage.lock().freed => {
                 return Err(SPECIAL.refuse(handle));
             }
-            Special::Generalized { id, .. } => Some(*id),
+            Special::Generalized { id, .. } | Special::File { id, .. } => Some(*id),
         };
         Ok(Self { handle, id, special: Some(special) })
     }
@@ -132,13 +141,16 @@ impl Request {
     /// Fills in the status of a request that has ended.
     #[inline(always)]
     pub fn report(&self, outcome: Outcome, status: StatusOut) -> Result {
-        let Some(Special::Generalized { functions, .. }) = self.special.as_deref() else {
-            return status.report(outcome);
-        };
-        let mut filled = outcome.status.into();
-        let result = functions.query(&mut filled);
-        status.set(filled);
-        result
+        match self.special.as_deref() {
+            None | Some(Special::Persistent { .. }) => status.report(outcome),
+            Some(Special::File { operation, .. }) => operation.report(status),
+            Some(Special::Generalized { functions, .. }) => {
+                let mut filled = outcome.status.into();
+                let result = functions.query(&mut filled);
+                status.set(filled);
+                result
+            }
+        }
     }
 
     /// Finishes with a request whose outcome has been taken from the engine, unless it stays.
@@ -151,6 +163,10 @@ impl Request {
         match self.special.as_deref() {
             None => slot.set(MPI_REQUEST_NULL),
             Some(Special::Persistent { active, .. }) => *active.lock() = None,
+            Some(Special::File { .. }) => {
+                slot.set(MPI_REQUEST_NULL);
+                SPECIAL.release(self.handle.get());
+            }
             Some(Special::Generalized { functions, .. }) => {
                 slot.set(MPI_REQUEST_NULL);
                 return result.and(self.discard(functions));

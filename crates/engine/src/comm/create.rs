@@ -12,6 +12,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::Comm;
 use crate::coll::Exchange;
+use crate::fault::Fragility;
 use crate::p2p::Class;
 use crate::{Engine, Error, Group, Process, RequestId, Result, Status};
 
@@ -90,7 +91,7 @@ impl Engine {
         let all = self.gather_words(comm, &[&[own.number], words].concat()).await?;
         let ranks = || all.chunks(1 + words.len());
         let copy = self.copy_of(comm, ranks().map(|rank| rank[0]).fold(u64::MAX, u64::min));
-        self.with(|state| state.comms[copy.slot].is_fragile = true);
+        self.with(|state| state.comms[copy.slot].fragility = Fragility::Messages);
         Ok((ranks().flat_map(|rank| &rank[1..]).copied().collect(), copy))
     }
 

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
 use super::Comm;
+use crate::fault::Fragility;
 use crate::state::State;
 use crate::{Engine, Group, Process};
 
@@ -24,8 +25,7 @@ pub(crate) struct Entry {
     pub dead_member: Option<Process>,
     /// How many of the members' deaths the program has acknowledged.
     pub acknowledged: usize,
-    /// Any member's death fails all its messages, as it does those of collectives.
-    pub is_fragile: bool,
+    pub fragility: Fragility,
     /// The tags and groups of the calls of `MPI_Comm_create_group` that are under way or have
     /// failed. Messages of a failed one may still come.
     pub subgroups: Vec<(i32, Group)>,
@@ -86,10 +86,9 @@ impl Comms {
     }
 
     /// Those of the communicators that are revoked or have lost a member.
-    pub fn troubled_contexts(&self) -> Vec<u64> {
-        let entries = self.entries.iter().map(|(_, entry)| entry);
-        let troubled = entries.filter(|entry| entry.revoked || entry.dead_member.is_some());
-        troubled.map(|entry| entry.comm.context()).collect()
+    pub fn stopped_slots(&self) -> Vec<u32> {
+        let comms = self.entries.iter().map(|(_, entry)| &entry.comm);
+        comms.filter(|comm| comm.is_stopped()).map(|comm| comm.slot).collect()
     }
 
     pub fn note_death(&mut self, dead: Process) {
@@ -150,7 +149,7 @@ impl State {
             revoked: false,
             dead_member,
             acknowledged: 0,
-            is_fragile: false,
+            fragility: Fragility::None,
             subgroups: Vec::new(),
         });
         self.requests.add_comm(slot);

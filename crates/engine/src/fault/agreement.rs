@@ -77,7 +77,10 @@ impl Agreements {
 impl Engine {
     /// Agrees with the survivors of `comm`. The call takes its turn when it is first polled.
     pub(super) async fn reach_agreement(&self, comm: &Comm, flag: u32, ticket: u64) -> Value {
-        let (name, request) = self.with(|state| state.enter_agreement(comm, flag, ticket));
+        self.await_decision(self.with(|state| state.enter_agreement(comm, flag, ticket))).await
+    }
+
+    pub(super) async fn await_decision(&self, (name, request): (Name, u32)) -> Value {
         self.outcome(request).await;
         self.with(|state| state.take_decision(name))
     }
@@ -92,7 +95,20 @@ impl Engine {
 }
 
 impl State {
-    fn enter_agreement(&mut self, comm: &Comm, flag: u32, ticket: u64) -> (Name, u32) {
+    pub(super) fn enter_agreement(&mut self, comm: &Comm, flag: u32, ticket: u64) -> (Name, u32) {
+        let request =
+            self.requests.insert(Phase::External, comm.slot, Key::default(), Region::default());
+        (self.contribute(comm, [flag, u32::MAX], ticket, Some(request)), request)
+    }
+
+    /// `flags` are for this process's side of the roster, and for the other.
+    pub(super) fn contribute(
+        &mut self,
+        comm: &Comm,
+        flags: [u32; 2],
+        ticket: u64,
+        request: Option<u32>,
+    ) -> Name {
         let acknowledged = match self.comms[comm.slot].acknowledged {
             0 => Vec::new(),
             count => self.dead_members(comm).take(count).collect(),
@@ -103,19 +119,16 @@ impl State {
         let taken = series.kept.iter().take_while(|agreement| agreement.taken).count();
         let finished = series.finished + taken as u64;
         let roster = series.roster.get_or_insert_with(|| Roster::of(comm));
-        let flags = roster.0.each_ref().map(|side| if side.contains(me) { flag } else { u32::MAX });
+        let flags = if roster.0[0].contains(me) { flags } else { [flags[1], flags[0]] };
         let mut own = Value { flags, ticket, finished, dead: Vec::new(), acknowledged };
-
-        let request =
-            self.requests.insert(Phase::External, comm.slot, Key::default(), Region::default());
         let agreement = series.get(name.1).expect("nobody finishes before this process enters");
-        agreement.request = Some(request);
+        agreement.request = request;
         if let Some(early) = &agreement.value {
             own.combine(early);
         }
         agreement.value = Some(own);
         self.advance_agreement(name);
-        (name, request)
+        name
     }
 
     fn take_decision(&mut self, (context, number): Name) -> Value {

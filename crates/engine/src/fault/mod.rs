@@ -1,6 +1,7 @@
 //! Deaths and revocations: the requests that they end, and how survivors recover (ULFM).
 
 mod agreement;
+mod fragile;
 mod notice;
 mod recovery;
 mod release;
@@ -8,6 +9,7 @@ mod revoke;
 mod roster;
 
 pub(crate) use agreement::Agreements;
+pub(crate) use fragile::Fragility;
 pub(crate) use notice::is_revocation;
 pub(crate) use release::Releases;
 pub(crate) use revoke::Revocation;
@@ -33,7 +35,7 @@ impl State {
         }
         let dead = match key.peer() {
             _ if key.class().is_collective() => self.dead_participant(comm, key),
-            _ if entry.is_fragile => entry.dead_member,
+            _ if entry.fragility != Fragility::None => entry.dead_member,
             // Survivors talk on.
             peer => peer.filter(|&peer| self.peers.is_dead(peer)),
         };
@@ -74,12 +76,7 @@ impl State {
         let request = &self.requests[index];
         match request.phase {
             Phase::Posted => self.suspect(request.comm, request.key),
-            Phase::Task => {
-                let (receive, generation) = request.task.receive?;
-                let is_there = self.requests[receive].generation == generation;
-                is_there.then(|| self.look_for_interruption(receive))?
-            }
-            _ => None,
+            _ => self.look_for_interruption(self.receive_of(index)?),
         }
     }
 
@@ -147,8 +144,9 @@ impl State {
                 }
             }
         }
-        for context in self.comms.troubled_contexts() {
-            self.discard_unwanted(context);
+        for slot in self.comms.stopped_slots() {
+            self.veto_if_stopped(slot);
+            self.discard_unwanted(self.comms[slot].comm.context());
         }
     }
 }

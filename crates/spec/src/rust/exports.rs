@@ -79,7 +79,11 @@ fn wrap((name, (parameter, _)): (&str, (&Parameter, &Kind)), all_names: &[&str])
 /// Whose error handler hears of a failure.
 fn origin(form: Form) -> String {
     match form.function.name.as_str() {
-        "MPI_File_open" | "MPI_File_delete" => return "File(MPI_FILE_NULL)".into(),
+        "MPI_File_open"
+        | "MPI_File_delete"
+        | "MPI_File_close"
+        | "MPI_Register_datarep"
+        | "MPI_Register_datarep_c" => return "File(MPI_FILE_NULL)".into(),
         name if name.starts_with("MPI_T_") => return "Tool".into(),
         _ => {}
     }
