@@ -87,7 +87,7 @@ impl Step {
 }
 
 fn direction(step: u64) -> Direction {
-    if step % 2 == 0 { Direction::Write } else { Direction::Read }
+    if step.is_multiple_of(2) { Direction::Write } else { Direction::Read }
 }
 
 fn any_hints(rng: &mut Rng) -> Hints {
