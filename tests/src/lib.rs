@@ -7,12 +7,14 @@
 //! ```
 
 mod cluster;
+mod foreign;
 mod job;
 mod outcome;
 mod stage;
 mod transports;
 
 pub use cluster::{Cluster, HostProcess};
+pub use foreign::{mpich_launcher, open_mpi_launcher};
 pub use job::{Job, Running, eventually};
 pub use outcome::Outcome;
 pub use stage::{prefix, program, source, tool};

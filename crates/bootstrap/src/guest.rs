@@ -1,9 +1,9 @@
 //! The few things that we do to the process that hosts us.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use libc::{FILE, c_int};
 use rustix::fs::FileType;
@@ -48,8 +48,7 @@ pub fn die_with(pipe: BorrowedFd) -> io::Result<()> {
 /// C buffers a pipe by the block, which would hide a rank's progress and lose its last lines when
 /// the job is killed. Ranks get the line buffering that they would have on a terminal.
 pub fn line_buffer_stdout() {
-    let is_pipe = |stat: rustix::fs::Stat| FileType::from_raw_mode(stat.st_mode) == FileType::Fifo;
-    if !rustix::fs::fstat(io::stdout()).is_ok_and(is_pipe) {
+    if !is_pipe(io::stdout().as_fd()) {
         return;
     }
     // SAFETY: `stdout` is libc's own stream, and no buffer of ours is lent to it.
@@ -77,6 +76,55 @@ pub fn flush_stdio() {
         drop(flushing);
     });
     let _ = flushed.recv_timeout(FLUSH_PATIENCE);
+}
+
+/// Waits a moment for the launcher to read what this process has printed, which it may throw away
+/// once it is told to abort.
+pub fn drain_stdio() {
+    let deadline = Instant::now() + FLUSH_PATIENCE;
+    for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+        while is_pipe(stream)
+            && rustix::io::ioctl_fionread(stream).is_ok_and(|unread| unread > 0)
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+fn is_pipe(stream: BorrowedFd) -> bool {
+    rustix::fs::fstat(stream).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo)
+}
+
+/// Threads that `work` starts get none of the program's signals.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: zeros are a valid set of signals, and the mask is this thread's own.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        result
+    }
+}
+
+/// Starts a thread that gets no signals.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    without_signals(|| std::thread::Builder::new().name("muster-watch".into()).spawn(work))
+        .map(drop)
+}
+
+/// Takes over the socket that a launcher left at this number, and keeps it from child processes.
+/// One that is already kept from them was not inherited, and is somebody else's.
+pub fn adopt_socket(number: c_int) -> Option<BorrowedFd<'static>> {
+    // SAFETY: asking is harmless for any number. The descriptor is open, and we never close it.
+    let socket = unsafe {
+        (libc::fcntl(number, libc::F_GETFD) == 0).then(|| BorrowedFd::borrow_raw(number))?
+    };
+    rustix::net::sockopt::socket_type(socket).ok()?;
+    rustix::io::fcntl_setfd(socket, rustix::io::FdFlags::CLOEXEC).ok()?;
+    Some(socket)
 }
 
 /// Exits without running `atexit` handlers, which may call MPI.

@@ -1,8 +1,9 @@
-//! How a process finds its job: through our `mpiexec`, or alone.
+//! How a process finds its job: through our `mpiexec`, through another launcher, or alone.
 //!
 //! This crate is linked into users' programs, where it is a guest: it installs no signal handler,
-//! starts a thread only to abort, leaves the environment alone and opens descriptors close-on-exec.
-//! It may touch the environment (to read), one Unix socket to the node daemon, and C's streams.
+//! leaves the environment alone and opens descriptors close-on-exec. It may touch the environment
+//! (to read), one Unix socket to the node daemon, and C's streams, and starts a thread only to
+//! abort. Under another launcher it also uses PMI or libpmix, and watches the job from threads.
 
 mod connect;
 mod foreign;

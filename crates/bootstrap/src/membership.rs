@@ -66,7 +66,13 @@ pub struct Membership {
     pub secret: [u8; 32],
     /// The memory that the ranks on this host share. Always `Some` at first.
     pub segment: Option<OwnedFd>,
-    daemon: Option<Daemon>,
+    launcher: Launcher,
+}
+
+enum Launcher {
+    None,
+    Ours(Daemon),
+    Foreign(foreign::Member),
 }
 
 impl fmt::Debug for Membership {
@@ -84,10 +90,24 @@ struct Daemon {
 #[derive(Debug, thiserror::Error)]
 pub enum JoinError {
     #[error(
-        "this program uses Muster but was started by {launcher} ({marker}={value}), which Muster \
-         cannot join; start it with Muster's own `mpiexec -n {count}`"
+        "this program uses Muster but was started by {launcher} ({marker}={value}), which offers \
+         neither PMI nor PMIx; start it with `srun --mpi=pmix`, `srun --mpi=pmi2` or Muster's own \
+         `mpiexec -n {count}`"
     )]
     ForeignLauncher { launcher: &'static str, marker: &'static str, value: String, count: String },
+    #[error(
+        "this program uses Muster and cannot join {launcher} ({marker}={value}): {cause}; \
+         Muster's own `mpiexec -n {count}` can start it"
+    )]
+    ForeignProtocol {
+        launcher: &'static str,
+        marker: &'static str,
+        value: String,
+        count: String,
+        cause: io::Error,
+    },
+    #[error(transparent)]
+    Settings(#[from] crate::SettingsError),
     #[error("{JOB_VARIABLE} is not as mpiexec set it; unset it to run this program alone")]
     BadInvitation,
     #[error(
@@ -109,11 +129,11 @@ pub enum JoinError {
 pub fn join() -> Result<Membership, JoinError> {
     let lookup =
         |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
-    foreign::check(lookup)?;
+    if let Err(refusal) = foreign::check(lookup) {
+        return foreign::join(lookup, refusal)?.map_or_else(singleton, |it| Ok(adopted(it)));
+    }
     let Some(invitation) = lookup(JOB_VARIABLE) else {
-        for unknown in std::env::vars_os().filter_map(|(name, _)| UnknownSetting::check(&name)) {
-            say(&unknown.to_string());
-        }
+        warn_of_unknown_settings();
         return singleton();
     };
     let Invitation { socket, token, rank } =
@@ -151,8 +171,39 @@ pub fn join() -> Result<Membership, JoinError> {
         verbose: welcome.verbose,
         secret: welcome.secret.0,
         segment: Some(segment),
-        daemon: Some(Daemon { channel: Arc::new(channel), _lifeline: lifeline }),
+        launcher: Launcher::Ours(Daemon { channel: Arc::new(channel), _lifeline: lifeline }),
     })
+}
+
+fn warn_of_unknown_settings() {
+    for unknown in std::env::vars_os().filter_map(|(name, _)| UnknownSetting::check(&name)) {
+        say(&unknown.to_string());
+    }
+}
+
+fn adopted(
+    foreign::Joined { place, host, segment, secret, member }: foreign::Joined,
+) -> Membership {
+    if place.rank == 0 {
+        warn_of_unknown_settings();
+    }
+    guest::line_buffer_stdout();
+    Membership {
+        rank: place.rank,
+        size: place.size,
+        local_rank: host.local_rank,
+        local_size: host.local_size,
+        appnum: place.appnum,
+        universe_size: place.universe_size,
+        usable_cpus: host.usable_cpus,
+        launcher_pid: host.ancestor,
+        initial_errhandler: InitialErrhandler::Fatal,
+        fault_tolerant: false,
+        verbose: false,
+        secret: secret.0,
+        segment: Some(segment),
+        launcher: Launcher::Foreign(member),
+    }
 }
 
 fn hold_lifeline(lifeline: &OwnedFd) -> io::Result<()> {
@@ -182,7 +233,7 @@ fn singleton() -> Result<Membership, JoinError> {
         verbose: false,
         secret: Secret::random().map_err(JoinError::Secret)?.0,
         segment: Some(segment.map_err(JoinError::Segment)?),
-        daemon: None,
+        launcher: Launcher::None,
     })
 }
 
@@ -190,53 +241,74 @@ impl Membership {
     /// Publishes how others reach this rank, and waits until every rank has done so or is dead.
     /// Either all ranks call this, once, or all call [`Self::skip_exchange`].
     pub fn exchange(&mut self, card: &[u8]) -> Result<Directory, JoinError> {
-        let file = match &self.daemon {
+        let file = match &self.launcher {
             _ if card.len() > MAX_CARD => {
                 Err(io::Error::other(format!("this rank's take more than {MAX_CARD} bytes")))
             }
-            Some(daemon) => daemon.exchange(card),
-            None => create_directory(&[(0, card)]),
+            Launcher::Ours(daemon) => daemon.exchange(card),
+            Launcher::Foreign(member) => member.exchange(card),
+            Launcher::None => create_directory(&[(0, card)]),
         };
         file.and_then(Directory::map).map_err(JoinError::Exchange)
     }
 
     /// Says that this rank uses shared memory alone, so that no other waits for its card.
     pub fn skip_exchange(&self) {
-        if let Some(daemon) = &self.daemon {
+        match &self.launcher {
             // With the daemon gone this process is about to be killed.
-            let _ = daemon.channel.send(&Request::NoCard, &[]);
+            Launcher::Ours(daemon) => drop(daemon.channel.send(&Request::NoCard, &[])),
+            Launcher::Foreign(member) => member.skip_exchange(),
+            Launcher::None => {}
         }
     }
 
     /// Takes a world rank that cannot be reached, and the reason. That is only a suspicion: the
     /// launcher goes on to report the rank's death, or ends the job.
     pub fn reporter(&self) -> impl Fn(usize, &str) + Clone + Send + Sync + use<> {
-        let channel = self.daemon.as_ref().map(|daemon| Arc::clone(&daemon.channel));
+        let (channel, job) = match &self.launcher {
+            Launcher::Ours(daemon) => (Some(Arc::clone(&daemon.channel)), None),
+            Launcher::Foreign(member) => (None, Some(member.job())),
+            Launcher::None => (None, None),
+        };
         move |rank, reason: &str| {
             if let Some(channel) = &channel {
                 // With the daemon gone this process is about to be killed.
                 let _ = channel.send(&Request::Suspect { rank, reason: reason.to_owned() }, &[]);
+            } else if let Some(job) = &job {
+                job.suspect(rank, reason);
             }
         }
     }
 
-    /// Tells the daemon that this rank's exit is now in order.
+    /// Whether the launcher is not Muster's. It may then miss a rank's exit, so a rank that cannot
+    /// go on must [`Self::abort`], and peers must be answered until [`Self::finalize`] returns.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.launcher, Launcher::Foreign(_))
+    }
+
+    /// Tells the launcher that this rank's exit is now in order. Under a foreign one this waits
+    /// for all ranks to call it.
     pub fn finalize(&self) {
-        if let Some(daemon) = &self.daemon {
+        match &self.launcher {
             // With the daemon gone there is nobody left to misjudge our exit.
-            let _ = daemon.channel.send(&Request::Finalize, &[]);
+            Launcher::Ours(daemon) => drop(daemon.channel.send(&Request::Finalize, &[])),
+            Launcher::Foreign(member) => member.finalize(),
+            Launcher::None => {}
         }
     }
 
-    /// Ends the whole job. `mpiexec` prints `message` once, after the rank and its host.
+    /// Ends the whole job. `message` is printed once, after the rank and its host.
     pub fn abort(&self, code: i32, message: &str) -> ! {
         guest::flush_stdio();
         let message = message.lines().collect::<Vec<_>>().join(" ");
         let request = Request::Abort { code, message: message.clone() };
-        match self.daemon.as_ref().filter(|daemon| daemon.channel.send(&request, &[]).is_ok()) {
+        match &self.launcher {
             // Wait to be killed, so that a wrapper script does not go on to its next command.
-            Some(daemon) => drop(daemon.channel.receive::<Reply>()),
-            None => say(&message),
+            Launcher::Ours(daemon) if daemon.channel.send(&request, &[]).is_ok() => {
+                drop(daemon.channel.receive::<Reply>())
+            }
+            Launcher::Foreign(member) => member.job().abort(abort_status(code), &message),
+            _ => say(&message),
         }
         guest::exit_now(abort_status(code))
     }

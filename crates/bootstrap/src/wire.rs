@@ -127,7 +127,7 @@ pub trait Message: Sized {
     fn decode(text: &str) -> Option<Self>;
 }
 
-fn first_word(text: &str) -> (&str, &str) {
+pub(crate) fn first_word(text: &str) -> (&str, &str) {
     text.split_once(' ').unwrap_or((text, ""))
 }
 
@@ -216,7 +216,7 @@ impl Message for Reply {
     }
 }
 
-fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
+pub(crate) fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
     above_stdio(net::socket_with(
         AddressFamily::UNIX,
         SocketType::SEQPACKET,

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use muster_bootstrap::{InitialErrhandler, Membership, Settings};
 use muster_engine::{Background, Config, Engine, Process};
@@ -17,6 +18,7 @@ use crate::object::comm;
 
 /// From this size on, one copy by the kernel beats two through shared memory.
 const DIRECT_THRESHOLD: usize = 16 << 10;
+const LAST_ANSWERS_DELAY: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 #[repr(u8)]
@@ -93,7 +95,11 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
     let settings = Settings::from_env()?;
     let mut membership = muster_bootstrap::join()?;
     let (process, world_size) = (Process(membership.rank as u32), membership.size);
-    let transport = muster_bootstrap::connect(&settings, &mut membership)?;
+    let transport = muster_bootstrap::connect(&settings, &mut membership).inspect_err(|cause| {
+        if membership.is_foreign() {
+            membership.abort(MPI_ERR_OTHER, &format!("MPI_Init failed: {cause}"));
+        }
+    })?;
     let config = Config {
         process,
         world_size,
@@ -130,9 +136,17 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
 }
 
 pub fn finish() {
-    drop(get().background.lock().take());
-    engine().finalize();
-    get().membership.finalize();
+    let Runtime { engine, membership, background, .. } = get();
+    let mut background = background.lock().take();
+    if membership.is_foreign() {
+        // While this rank waits for the launcher's last fence, a slower peer may need an answer.
+        background = background.or_else(|| Background::start(engine, LAST_ANSWERS_DELAY).ok());
+    } else {
+        background = None;
+    }
+    engine.finalize();
+    membership.finalize();
+    drop(background);
     PHASE.store(Phase::Finalized as u8, Ordering::Release);
 }
 

@@ -11,12 +11,13 @@ impl Cluster {
     pub fn with_slurm(count: usize, cpus: usize) -> Self {
         let cluster = Self::new(count);
         let (files, last) = (cluster.files().display(), count - 1);
+        // Each node's PMIx server makes the same directory in `TmpFS`, so that cannot be shared.
         let settings = format!(
             "ClusterName=test\nSlurmctldHost=h0\nSlurmUser=root\nAuthType=auth/munge\n\
              ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\n\
              SlurmdParameters=config_overrides\nSelectType=select/cons_tres\n\
              SelectTypeParameters=CR_CPU\nStateSaveLocation=/run/state\nSlurmdSpoolDir=/run/spool\n\
-             SlurmctldPidFile=/run/slurmctld.pid\nSlurmdPidFile=/run/slurmd.pid\n\
+             SlurmctldPidFile=/run/slurmctld.pid\nSlurmdPidFile=/run/slurmd.pid\nTmpFS=/run\n\
              SlurmctldLogFile={files}/slurmctld.log\nSlurmdLogFile={files}/slurmd-%n.log\n\
              NodeName=h[0-{last}] CPUs={cpus} State=UNKNOWN\n\
              PartitionName=all Nodes=ALL Default=YES State=UP\n"
@@ -31,6 +32,11 @@ impl Cluster {
         }
         cluster.wait_until(0, &format!("test \"$(sinfo -h -o '%t %D')\" = 'idle {count}'"));
         cluster
+    }
+
+    /// `srun` on `h0` with these words. Further arguments are the command to run.
+    pub fn srun(&self, words: &str) -> Job {
+        self.command(0, "srun").arg("--quiet").args(words.split_whitespace())
     }
 
     /// `salloc` on `h0` with these words. Further arguments are the command to run inside.

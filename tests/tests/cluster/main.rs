@@ -3,6 +3,7 @@
 mod access;
 mod failures;
 mod files;
+mod foreign;
 mod input_output;
 mod signals;
 mod slurm;

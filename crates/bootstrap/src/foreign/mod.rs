@@ -1,70 +1,83 @@
-//! Notices that another launcher started several copies of this program.
+//! Joining the job of another launcher, through PMI-1, PMI-2 or PMIx.
+//!
+//! Such a launcher gives a rank its number, a key-value [`store`] and a way to abort. The rest of
+//! what our node daemon does falls to one rank of each host, its *warden*.
 
+mod claim;
+mod job;
+mod markers;
+mod member;
+mod neighbours;
+mod notes;
 pub mod pmi;
+mod pmix;
+mod processes;
+mod store;
+mod warden;
 
-use crate::JoinError;
+use std::io;
 
-/// Variables that show another launcher at work. Our `mpiexec` removes them from its ranks'
-/// environment, so a process that sees one was started by that launcher, however they are nested.
-pub const LAUNCHER_MARKERS: [&str; 4] = ["PMI_FD", "PMI_PORT", "PMIX_RANK", SLURM_SIZE];
+pub use markers::{LAUNCHER_MARKERS, check};
+pub use member::{Joined, Member};
 
-const PMI_SIZE: &str = "PMI_SIZE";
-const OMPI_SIZE: &str = "OMPI_COMM_WORLD_SIZE";
-/// Set for job steps only. `SLURM_NTASKS` would also be set in a batch script, which runs once.
-const SLURM_SIZE: &str = "SLURM_STEP_NUM_TASKS";
+use crate::{JoinError, Settings, guest};
+use claim::Claim;
+use job::Alarm;
+use markers::Protocol;
+use pmi::{Pmi, codec::Version};
+use store::{Place, Store};
 
-/// Fails unless the process is ours or is known to be the only one that was started.
-pub fn check(lookup: impl Fn(&str) -> Option<String>) -> Result<(), JoinError> {
-    let ours = lookup(crate::wire::JOB_VARIABLE).is_some();
-    // The last two are variables that our mpiexec sets too.
-    let signs: [(&str, &[&str], &'static str, bool); 6] = [
-        (SLURM_SIZE, &[SLURM_SIZE], "Slurm's srun", true),
-        ("PMI_FD", &[PMI_SIZE], "a PMI launcher such as MPICH's mpiexec", true),
-        ("PMI_PORT", &[], "a PMI launcher such as MPICH's mpiexec", true),
-        ("PMIX_RANK", &[OMPI_SIZE, SLURM_SIZE], "a PMIx launcher such as Open MPI's mpiexec", true),
-        (PMI_SIZE, &[PMI_SIZE], "a PMI launcher", !ours),
-        (OMPI_SIZE, &[OMPI_SIZE], "Open MPI's mpiexec", !ours),
-    ];
-    for (marker, sizes, launcher, applies) in signs {
-        let Some(value) = lookup(marker).filter(|_| applies) else { continue };
-        let size = sizes.iter().find_map(|name| lookup(name)?.parse::<usize>().ok());
-        if size != Some(1) {
-            let count = size.map_or("N".to_owned(), |size| size.to_string());
-            return Err(JoinError::ForeignLauncher { launcher, marker, value, count });
-        }
+/// Joins the launcher for which [`check`] gave `refusal`. `None` for a rank's child process.
+pub fn join(
+    lookup: impl Fn(&str) -> Option<String>,
+    refusal: JoinError,
+) -> Result<Option<Joined>, JoinError> {
+    let Some(protocol) = Protocol::offered(&lookup) else { return Err(refusal) };
+    let settings = Settings::from_env()?;
+    let failure = |cause| protocol.failure(&lookup, cause);
+    let silent = failure(io::Error::other("it does not answer (see MUSTER_JOIN_TIME)")).to_string();
+    let give_up = move || job::exit_alone(1, &silent);
+    let alarm = Alarm::set(settings.join_time, give_up).map_err(failure)?;
+    let Some((place, store)) = open(protocol, &lookup).map_err(failure)? else { return Ok(None) };
+    drop(alarm);
+    if place.rank >= place.size || place.size > i32::MAX as usize {
+        let cause = format!("it makes this rank {} of {}", place.rank, place.size);
+        return Err(failure(io::Error::other(cause)));
     }
-    Ok(())
+    Ok(Some(Member::join(place, store, settings)))
 }
 
-#[cfg(test)]
-mod tests {
-    fn accepts(environment: &str) -> bool {
-        let pairs = || environment.split(' ').filter_map(|pair| pair.split_once('='));
-        super::check(|name| pairs().find(|(key, _)| *key == name).map(|(_, v)| v.to_owned()))
-            .is_ok()
-    }
-
-    #[test]
-    fn only_several_foreign_copies_are_refused() {
-        for fine in [
-            "",
-            "SLURM_NTASKS=8 SLURM_PROCID=0",
-            "SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0",
-            "PMI_FD=5 PMI_SIZE=1",
-            "MUSTER_JOB=x PMI_SIZE=4 OMPI_COMM_WORLD_SIZE=4",
-        ] {
-            assert!(accepts(fine), "{fine}");
+fn open(
+    protocol: Protocol,
+    lookup: &impl Fn(&str) -> Option<String>,
+) -> io::Result<Option<(Place, Box<dyn Store>)>> {
+    let text = |name| lookup(name).ok_or_else(|| io::Error::other(format!("{name} is not set")));
+    let number = |name| {
+        let number = text(name)?.parse::<u32>().ok().filter(|&number| number <= i32::MAX as u32);
+        number.map(|it| it as usize).ok_or_else(|| io::Error::other(format!("{name} is no number")))
+    };
+    let claim = Claim::new(lookup);
+    let (place, pmi) = match protocol {
+        Protocol::Pmix | Protocol::Port if !claim.take()? => return Ok(None),
+        Protocol::Pmix => {
+            text("PMIX_NAMESPACE")?;
+            let (place, pmix) = pmix::Pmix::open(lookup)?;
+            return Ok(Some((place, Box::new(pmix))));
         }
-        for refused in [
-            "PMI_FD=5 PMI_SIZE=2",
-            "PMI_PORT=h:1",
-            "PMIX_RANK=0",
-            "OMPI_COMM_WORLD_SIZE=2",
-            "SLURM_STEP_NUM_TASKS=2",
-            "SLURM_STEP_NUM_TASKS=1 PMI_FD=5 PMI_SIZE=2",
-            "MUSTER_JOB=x PMI_FD=5 PMI_SIZE=2",
-        ] {
-            assert!(!accepts(refused), "{refused}");
+        Protocol::Port => Pmi::call(&text("PMI_PORT")?, number("PMI_ID")?)?,
+        Protocol::Descriptor(version) => {
+            let Some(socket) = guest::adopt_socket(number("PMI_FD")? as i32) else {
+                let cause = "that is not an open socket, so a wrapper has closed it (which \
+                    `srun --mpi=pmix` and MPICH's `mpiexec -pmi-port` allow)";
+                return claim.is_an_ancestors().then_some(None).ok_or(io::Error::other(cause));
+            };
+            claim.take_for_descendants()?;
+            let (socket, rank) = (socket.try_clone_to_owned()?, number("PMI_RANK")?);
+            match version {
+                Version::One => Pmi::open_first(socket, rank, number("PMI_SIZE")?)?,
+                Version::Two => Pmi::open_second(socket, rank, text("PMI_JOBID")?)?,
+            }
         }
-    }
+    };
+    Ok(Some((place, Box::new(pmi))))
 }

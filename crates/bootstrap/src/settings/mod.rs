@@ -74,6 +74,8 @@ settings! {
         "The longest that a dead host or a cut link goes unreported; 0 waits for ever.";
     grace_time: Time = "MUSTER_GRACE_TIME", "3s",
         "How long ranks have to exit after a signal or a time limit, before SIGKILL.";
+    join_time: Time = "MUSTER_JOIN_TIME", "120s",
+        "Under another launcher, how long MPI_Init waits for the other ranks; 0 waits for ever.";
 }
 
 impl Settings {
