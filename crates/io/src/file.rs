@@ -214,6 +214,14 @@ impl File {
 
     pub async fn set_view(&self, arguments: Result<(View, Hints)>) -> Result {
         let _turn = self.turns.take(&self.engine).await?;
+        let arguments = arguments.and_then(|(view, hints)| {
+            require!(
+                view.is_writable || !self.amode.write,
+                Io,
+                "the view of a file that is open for writing must neither overlap nor go back"
+            );
+            Ok((view, hints))
+        });
         let has_hints = arguments.as_ref().is_ok_and(|(_, hints)| !hints.0.is_empty());
         let ((view, hints), any_has_hints) =
             agree_with_remark(&self.engine, &self.comm, arguments, has_hints).await?;

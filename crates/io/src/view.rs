@@ -15,6 +15,8 @@ pub struct View {
     filetype: Datatype,
     /// The runs in one filetype, if each lies after the one before it.
     ascending_runs: Option<usize>,
+    /// Neither type overlaps itself or goes back.
+    pub(crate) is_writable: bool,
 }
 
 impl Default for View {
@@ -27,17 +29,23 @@ impl Default for View {
 impl View {
     /// The types are as the file's data representation has them.
     pub fn new(displacement: u64, etype: &Datatype, filetype: &Datatype) -> Result<Self> {
-        let (unit, size, first) = (etype.size(), filetype.size(), filetype.true_lb());
+        let (unit, size, first) =
+            (etype.size(), filetype.size(), filetype.true_lb().min(etype.true_lb()));
         require!(unit > 0, Type, "etype holds no data");
         require!(
             size.is_multiple_of(unit),
             Type,
             "filetype holds {size} bytes, which are no whole number of etypes of {unit}"
         );
-        require!(size == 0 || first >= 0, Type, "filetype has the negative displacement {first}");
-        require!(size == 0 || filetype.extent() >= 0, Type, "filetype has a negative extent");
+        require!(
+            size == 0 || first >= 0,
+            Io,
+            "a view cannot have the negative displacement {first}"
+        );
+        require!(size == 0 || filetype.extent() >= 0, Io, "filetype has a negative extent");
         let (filetype, ascending_runs) = (filetype.clone(), filetype.ascending_runs());
-        Ok(Self { displacement, etype_size: unit as u64, filetype, ascending_runs })
+        let is_writable = ascending_runs.and(etype.ascending_runs()).is_some();
+        Ok(Self { displacement, etype_size: unit as u64, filetype, ascending_runs, is_writable })
     }
 
     pub fn displacement(&self) -> u64 {

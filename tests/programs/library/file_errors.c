@@ -230,6 +230,10 @@ CASE(one_ranks_bad_argument_leaves_nobody_waiting)
     }
     CHECK_CLASS(MPI_File_write_at_all(file, last ? LLONG_MAX : 0, data, 2, MPI_BYTE, IGNORE), MPI_ERR_ARG);
     CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, last ? MPI_SHORT : MPI_INT, "native", MPI_INFO_NULL), MPI_ERR_TYPE);
+    MPI_Datatype backwards;
+    MPI_Type_indexed(2, (int[]){1, 1}, (int[]){last ? 3 : 0, 1}, MPI_INT, &backwards);
+    MPI_Type_commit(&backwards);
+    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, backwards, "native", MPI_INFO_NULL), MPI_ERR_IO);
     CHECK_CLASS(MPI_File_set_size(file, last), MPI_ERR_NOT_SAME);
     CHECK_CLASS(MPI_File_write_all_end(file, data, IGNORE), MPI_ERR_IO);
     CHECK_OK(MPI_File_get_size(file, &bytes));

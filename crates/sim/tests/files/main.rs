@@ -20,7 +20,12 @@ fn hints(pairs: &[(&str, &dyn ToString)]) -> Hints {
 }
 
 async fn open(rank: &Rank, disk: &Disk, hints: Hints) -> Arc<File> {
-    let amode = Amode { read: true, write: true, ..Amode::default() };
+    open_to(Direction::Write, rank, disk, hints).await
+}
+
+/// A file that is opened to write can be read too.
+async fn open_to(direction: Direction, rank: &Rank, disk: &Disk, hints: Hints) -> Arc<File> {
+    let amode = Amode { read: true, write: direction == Direction::Write, ..Amode::default() };
     let opening = Ok(Opening { name: "/file".into(), amode, hints });
     File::open(&rank.engine, disk.mounted_by(rank), rank.engine.world(), opening).await.unwrap()
 }

@@ -7,7 +7,7 @@ use muster_datatype::Datatype;
 use muster_io::{Direction, File, Hints, Kind, Position, View};
 use muster_sim::{Disk, Job, Layout, Rank, each_seed};
 
-use crate::{byte, byte_at, bytes_of, hints, holding, open};
+use crate::{byte, byte_at, bytes_of, hints, holding, open, open_to};
 
 /// A datatype whose lower bound is zero, and by other means the offsets of its bytes.
 struct Shape {
@@ -167,12 +167,15 @@ fn the_file_and_what_is_read_equal_the_model() {
         Job::new(seed, ranks).run(|rank| {
             let (disk, models, hints) = (disk.clone(), Arc::clone(models), hints.clone());
             async move {
-                let file = open(&rank, &disk, hints).await;
+                let reader = open_to(Direction::Read, &rank, &disk, hints.clone()).await;
+                let files = [open(&rank, &disk, hints).await, reader];
                 for (number, model) in (0..).zip(&models[1..]) {
-                    perform(&rank, &file, seed, number, model).await;
+                    perform(&rank, &files[number as usize % 2], seed, number, model).await;
                     assert!(disk.platter().bytes == *model, "the file differs after step {number}");
                 }
-                file.close().await.unwrap();
+                for file in files {
+                    file.close().await.unwrap();
+                }
             }
         });
     });
