@@ -41,6 +41,29 @@ crate::tests! {
     tcp_alone: TCP, None;
 }
 
+crate::tests! {
+    [a_flood_makes_no_pool_grow] on
+    ofi_rxm: OFI, Some("ofi_tcp");
+}
+
+/// More packets come than there are receives. Each of the provider's pools grows by 17 MB at once.
+fn a_flood_makes_no_pool_grow(kind: Kind) {
+    let resident_kib = || -> usize {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim_end_matches("kB").trim().parse().unwrap()
+    };
+    let mut world = World::new(kind, 4);
+    let before = resident_kib();
+    (1..4).for_each(|from| world.pass(from, 0));
+    world.rank(0).is_stopped = true;
+    (0..300).for_each(|number| world.send(1 + number % 3, 0, 0, &[0; 100]));
+    world.rank(0).is_stopped = false;
+    world.until(|world| world.rank(0).seen.len() == 300);
+    let grown = resident_kib().saturating_sub(before);
+    assert!(grown < 8 << 10, "{grown} KiB");
+}
+
 /// The kernel holds most of them back until the first are acknowledged. Were that left to the
 /// receiver's timer, each round would count one delayed acknowledgement.
 fn a_run_of_frames_arrives_though_its_sender_never_polls(kind: Kind) {

@@ -20,7 +20,11 @@ crate::tests! {
 }
 
 crate::tests! {
-    [addresses_are_tried_in_turn_and_listed, an_idle_link_is_watched_too] on
+    [
+        addresses_are_tried_in_turn_and_listed,
+        an_idle_link_is_watched_too,
+        a_cut_at_any_step_of_a_call_is_reported,
+    ] on
     tcp_alone: TCP, None;
 }
 
@@ -29,14 +33,29 @@ crate::tests! {
     ofi_alone: OFI, Some("ofi_tcp");
 }
 
+crate::tests! {
+    [a_frame_that_a_reset_swallows_is_reported] on
+    reset_ofi_tcp: OFI, Some("ofi_tcp");
+    reset_ofi_net: OFI, Some("ofi_net");
+    reset_ofi2_tcp: OFI, Some("ofi2_tcp");
+}
+
 fn hasty() -> Plan<'static> {
     Plan { failure_time: FAILURE_TIME, ..Plan::default() }
 }
 
 /// Drops the packets in this namespace that match.
 fn cut(matching: &str) {
-    let chain = format!("chain input {{ type filter hook input priority 0; {matching} drop; }}");
+    filter(&format!("{matching} drop"));
+}
+
+fn filter(rule: &str) {
+    let chain = format!("chain input {{ type filter hook input priority 0; {rule}; }}");
     Job::new("nft").arg(format!("table inet cut {{ {chain}; }}")).run().succeeded();
+}
+
+fn mend() {
+    Job::new("nft").arg("delete table inet cut").run().succeeded();
 }
 
 /// One has a full connection, and the other has yet to answer a handshake.
@@ -73,6 +92,36 @@ fn an_idle_link_is_watched_too(kind: Kind) {
     cut("");
     world.until(|world| world.reports().len() == 2);
     assert!(world.reports().iter().all(|report| report.2.contains("timed out")));
+}
+
+/// Keepalives do not run while a message of the handshake is in flight.
+fn a_cut_at_any_step_of_a_call_is_reported(kind: Kind) {
+    // Rank 0 has yet to send its hello to rank 1, to hear from rank 2, and to prove itself to rank 3.
+    let mut world = World::planned(kind, 4, &hasty());
+    assert!(!world.rank(0).try_send(2, 0, &[]) && !world.rank(0).try_send(3, 0, &[]));
+    (world.rank(0).is_stopped, world.rank(2).is_stopped) = (true, true);
+    world.run_for(Duration::from_millis(200));
+    cut("");
+    let start = Instant::now();
+    assert!(!world.rank(0).try_send(1, 0, &[]));
+    world.rank(0).is_stopped = false;
+    world.until(|world| world.reports().len() == 3 || start.elapsed() > FAILURE_TIME);
+    assert_eq!(world.reports().len(), 3, "{:?}", world.reports());
+}
+
+/// A provider connects anew by itself, and says nothing of what it had injected.
+fn a_frame_that_a_reset_swallows_is_reported(kind: Kind) {
+    let mut world = World::planned(kind, 2, &hasty());
+    world.pass(0, 1);
+    world.run_for(Duration::from_millis(300));
+    filter("tcp flags & rst == 0 reject with tcp reset");
+    assert!(world.rank(0).try_send(1, 0, b"lost") && world.rank(1).try_send(0, 0, b"lost"));
+    mend();
+    let start = Instant::now();
+    world.until(|world| !world.reports().is_empty() || start.elapsed() > 2 * FAILURE_TIME);
+    let reports = world.reports();
+    assert!(reports.first().is_some_and(|it| it.2.contains("libfabric")), "{reports:?}");
+    assert!(world.rank(1).seen.is_empty());
 }
 
 /// The first address swallows calls, the second refuses them, and the third may be another job's.

@@ -14,6 +14,9 @@ use crate::net::Card;
 const PACKET: usize = 16 << 10;
 const BLOCK: usize = 32;
 const RECEIVES: usize = 128;
+/// One read of the queue lets `ofi_rxm` take in up to 32 packets. Reading fewer would use up the
+/// receives, and have it keep the rest in a pool of its own.
+const COMPLETIONS: usize = 64;
 /// The most sends and writes that callers may have outstanding. The queue has room for these.
 pub const MAX_POSTED: usize = 1024;
 
@@ -241,6 +244,10 @@ impl Endpoint {
         format!("libfabric {}, provider {name} on {domain}", library.version())
     }
 
+    pub(super) fn name(&self) -> &[u8] {
+        &self.name
+    }
+
     pub(super) fn packet_size(&self) -> usize {
         PACKET.min(self.provider.max_message)
     }
@@ -418,12 +425,12 @@ impl Endpoint {
                 NonNull::new(context.cast()).map(|it| Completion { slot: Slot(it), result }),
             );
         };
-        let (cq, mut entries) = (self.cq.get(), MaybeUninit::<[CqEntry; 16]>::uninit());
+        let (cq, mut entries) = (self.cq.get(), MaybeUninit::<[CqEntry; COMPLETIONS]>::uninit());
         let first = entries.as_mut_ptr().cast::<CqEntry>();
         // SAFETY: the queue fills as many entries as it says, and each context is a slot's. An
         // error's entry has room behind it for the fields of later releases.
         unsafe {
-            match ((*(*cq).ops).read)(cq, first, 16) as c_int {
+            match ((*(*cq).ops).read)(cq, first, COMPLETIONS) as c_int {
                 count @ 0.. => std::slice::from_raw_parts(first, count as usize)
                     .iter()
                     .for_each(|entry| add(entry.op_context, Ok(entry.len))),

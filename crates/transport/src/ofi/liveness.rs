@@ -3,11 +3,14 @@
 //! To libfabric a stopped process and an unreachable one look alike. So a peer that owes an answer
 //! for long is pinged over TCP. If its host is gone, TCP reports that. If the process answers there
 //! and still not here, the fabric is at fault. If only its kernel does, it is stopped, and alive.
+//!
+//! A provider whose connection is reset makes a new one, and says nothing of the injected packets
+//! that went with the old. Their receiver finds that out from the statuses that overtake them.
 
 use std::time::{Duration, Instant};
 
 use super::packet::URGES;
-use super::peer::{Peer, Silence};
+use super::peer::{Gap, Peer, Silence};
 use super::{Arrival, Ofi};
 use crate::net::{Occasion, Wire};
 use crate::{Event, Header, Process};
@@ -17,6 +20,10 @@ const PING: Header = [0; 3];
 const PONG: Header = [1; 3];
 /// Answers over TCP, a tick apart, that show a peer to be polling.
 const PONGS: u32 = 10;
+/// Statuses that show a packet which they overtake not to be waiting for a stopped sender.
+const STATUSES: u32 = 10;
+/// The patience for what must be found out even if failures never are.
+const LAST_RESORT: Duration = Duration::from_secs(5);
 /// Ticks for which a dead peer's last packets are awaited.
 const LAST_WORDS: u32 = 2;
 /// Ticks for which operations with a peer that is dead or has left may take to end.
@@ -67,11 +74,16 @@ impl Ofi {
         let (patience, peer) =
             (self.witness.job().patience, self.peers.get_mut(&process).expect("listed"));
         let Some(silence) = &mut peer.silence else {
-            peer.silence = Some(Silence { since: now, is_probed: false, pings: 0, pongs: 0 });
+            // One that talks and acknowledges nothing would never be silent long enough for a probe.
+            let is_probed = peer.chased.replace(peer.acknowledged) == Some(peer.acknowledged);
+            peer.silence = Some(Silence { since: now, is_probed, pings: 0, pongs: 0 });
+            if is_probed {
+                self.send_status(process, URGES);
+            }
             return;
         };
-        // A peer that has left the job unnoticed must be found out even if failures never are.
-        let patience = patience.or(self.is_leaving.then_some(Duration::from_secs(5)));
+        // The peer may have left the job unnoticed.
+        let patience = patience.or(self.is_leaving.then_some(LAST_RESORT));
         let (lasted, patience) = (now - silence.since, patience.unwrap_or(Duration::MAX));
         if !std::mem::replace(&mut silence.is_probed, true) {
             self.send_status(process, URGES);
@@ -83,6 +95,21 @@ impl Ofi {
             );
         } else if lasted >= patience / 4 && silence.pings <= silence.pongs {
             silence.pings += u32::from(self.witness.send(process, &PING, &[]));
+        }
+    }
+
+    /// Notes that a status has overtaken the packet whose turn it is.
+    #[cold]
+    pub(super) fn miss(&mut self, process: Process) {
+        let (job, peer) = (self.witness.job(), self.peers.get_mut(&process).expect("listed"));
+        let (number, now) = (peer.incoming.count(), Instant::now());
+        peer.gap.take_if(|gap| gap.number != number);
+        let gap = peer.gap.get_or_insert(Gap { number, since: now, statuses: 0 });
+        gap.statuses += 1;
+        if gap.statuses >= STATUSES && now - gap.since >= job.patience.unwrap_or(LAST_RESORT) {
+            // A report on the sender would lapse if that one is leaving.
+            let (me, fabric) = (job.me, self.endpoint.describe());
+            self.fail(me, format!("a packet from rank {} was lost by {fabric}", process.0));
         }
     }
 

@@ -46,6 +46,7 @@ enum Errand {
     Receive,
     Send(Process),
     Write(Process, u32),
+    WarmUp,
 }
 
 enum Arrival {
@@ -116,6 +117,7 @@ impl Ofi {
             poller,
         };
         this.post_receives();
+        this.warm_up();
         Ok(this)
     }
 

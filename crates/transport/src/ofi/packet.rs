@@ -18,7 +18,7 @@ pub const GREETING: u16 = 1;
 pub const FRAME: u16 = 2;
 /// Numbered. The first word is the token of what has been filled.
 pub const LANDED: u16 = 3;
-/// Only the acknowledgement and the flags matter.
+/// Its number is that of the next numbered packet.
 pub const STATUS: u16 = 4;
 
 /// Asks for a status in return.
@@ -66,6 +66,11 @@ impl Sequence {
     /// How many have had their turn.
     pub fn count(&self) -> u32 {
         self.next
+    }
+
+    /// Whether any of the first `sent` has yet to come.
+    pub fn lacks(&self, sent: u32) -> bool {
+        (1..HORIZON).contains(&sent.wrapping_sub(self.next))
     }
 
     /// True if it is this packet's turn. If that is yet to come, it is copied.

@@ -111,6 +111,16 @@ pub struct Peer {
     pub is_buried: bool,
     /// Since when it has owed an answer and given no sign of life.
     pub silence: Option<Silence>,
+    /// What it had acknowledged when the latest silence began.
+    pub chased: Option<u32>,
+    pub gap: Option<Gap>,
+}
+
+/// A numbered packet that later ones have overtaken.
+pub struct Gap {
+    pub number: u32,
+    pub since: Instant,
+    pub statuses: u32,
 }
 
 pub struct Silence {

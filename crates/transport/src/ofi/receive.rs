@@ -41,6 +41,10 @@ impl Ofi {
             let (to, token) = match self.errands[slot.index()] {
                 Errand::Send(to) => (to, None),
                 Errand::Write(to, token) => (to, Some(token)),
+                Errand::WarmUp => {
+                    self.endpoint.release(slot);
+                    continue;
+                }
                 // One that failed was too long for a peer's, or was cut short by a death.
                 Errand::Receive => {
                     let unused = self.on_packet(slot, result.unwrap_or(0));
@@ -89,10 +93,14 @@ impl Ofi {
         }
         // A peer that is leaving waits until its last packet is acknowledged, whenever that comes.
         let owed = peer.incoming.count().wrapping_sub(peer.told);
+        let is_overtaking = kind == packet::STATUS && peer.incoming.lacks(head.number.get());
         if head.flags.get() & packet::URGES != 0
             || owed >= if peer.is_leaving { 1 } else { WINDOW / 4 }
         {
             self.send_status(from, 0);
+        }
+        if is_overtaking {
+            self.miss(from);
         }
         unused
     }

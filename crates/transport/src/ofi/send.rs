@@ -1,5 +1,7 @@
 //! Handing packets and writes to the provider, as it has room for them.
 
+use std::time::{Duration, Instant};
+
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U64;
 
@@ -14,6 +16,8 @@ use crate::{Event, Header, Process};
 /// Packets wait behind at most [`WRITES`] pieces of this size.
 const PIECE: usize = 4 << 20;
 const WRITES: usize = 4;
+/// How long the provider may take to connect this process to itself.
+const WARM_UP: Duration = Duration::from_secs(2);
 
 /// What came of offering the provider the next thing that waits.
 enum Offer {
@@ -42,6 +46,27 @@ impl Ofi {
 
     pub(super) fn acquire(&mut self) -> Option<Slot> {
         self.endpoint.acquire().map_err(|error| self.fail(self.witness.job().me, error)).ok()
+    }
+
+    /// `ofi_rxm` fills a pool of 17 MB at its first send, which should not be one of the program's.
+    /// So it gets a packet of zeros for this process, which drops it. A failure costs only that.
+    pub(super) fn warm_up(&mut self) {
+        if !self.endpoint.provider.name.ends_with(";ofi_rxm") {
+            return;
+        }
+        let (name, start) = (self.endpoint.name().to_vec(), Instant::now());
+        let Ok(address) = self.endpoint.insert(&name) else { return };
+        let len = self.endpoint.packet_size();
+        while let Some(mut slot) = self.acquire() {
+            slot.bytes()[..len].fill(0);
+            self.assign(&slot, Errand::WarmUp);
+            let posted = self.endpoint.send(slot, len, address);
+            if !matches!(self.settle(posted), Offer::Refused) || start.elapsed() >= WARM_UP {
+                return;
+            }
+            self.complete();
+            std::thread::sleep(super::SHORTEST_NAP);
+        }
     }
 
     /// Takes a step of the handshake. The first enters the peer's address.
@@ -130,7 +155,7 @@ impl Ofi {
                 Some(Offer::Refused) => {
                     self.stalled.insert(to);
                     // A thread that sleeps already does not know that it has to try again.
-                    let now = std::time::Instant::now();
+                    let now = Instant::now();
                     self.wake_by(now, now + super::LONGEST_NAP);
                     break;
                 }

@@ -78,7 +78,7 @@ impl Dial {
                 Stage::Proven(socket) => {
                     let mut verdict = [0];
                     match socket::read(&socket, &mut verdict) {
-                        Ok(0) => Ok(Stage::Proven(socket)),
+                        Ok(0) => attempt.check_host(&socket, job).map(|()| Stage::Proven(socket)),
                         Ok(_) if verdict == [WELCOME] => return Outcome::Open(socket),
                         // The peer's own call is about to arrive.
                         Ok(_) => Ok(Stage::Paused),
@@ -144,18 +144,12 @@ impl Attempt {
 
     /// Takes one step of the handshake.
     fn greet(&self, stage: Stage, job: &Job) -> io::Result<Stage> {
-        let check = |is_silent: &dyn Fn(Duration) -> bool| match job.patience {
-            Some(patience) if is_silent(patience) => {
-                Err(io::Error::other(format!("no answer in {patience:?}")))
-            }
-            _ => Ok(()),
-        };
         match stage {
             // A write blocks until the connection is made, and has its error if it is not.
             Stage::Connecting(socket, handshake, hello) => {
                 match socket::write(&socket, &hello, &[])? {
                     0 => {
-                        check(&|patience| self.since.elapsed() >= patience)?;
+                        check(job, self.since.elapsed())?;
                         Ok(Stage::Connecting(socket, handshake, hello))
                     }
                     sent => {
@@ -176,16 +170,27 @@ impl Attempt {
                         Ok(Stage::Proven(socket))
                     }
                     _ => {
-                        check(&|patience| {
-                            self.since.elapsed() >= patience
-                                && socket::silence(&socket).is_some_and(|it| it >= patience)
-                        })?;
+                        self.check_host(&socket, job)?;
                         Ok(Stage::Greeting(socket, handshake))
                     }
                 }
             }
             other => Ok(other),
         }
+    }
+
+    /// Keepalives do not run while a message of the handshake is in flight.
+    fn check_host(&self, socket: &Watched, job: &Job) -> io::Result<()> {
+        check(job, socket::silence(socket).unwrap_or_default().min(self.since.elapsed()))
+    }
+}
+
+fn check(job: &Job, silence: Duration) -> io::Result<()> {
+    match job.patience {
+        Some(patience) if silence >= patience => {
+            Err(io::Error::other(format!("no answer in {patience:?}")))
+        }
+        _ => Ok(()),
     }
 }
 
