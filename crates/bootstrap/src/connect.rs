@@ -44,7 +44,8 @@ pub fn connect(
         }
         return Ok(Box::new(near));
     }
-    let mut network = Network::open(settings, one_host, membership.fault_tolerant)?;
+    let mut network =
+        Network::open(settings, membership.size, one_host, membership.fault_tolerant)?;
     let directory = Arc::new(membership.exchange(&network.card.encode())?);
     network.agree(&directory)?;
     if is_speaker {
@@ -66,7 +67,7 @@ pub fn connect(
 pub fn explain_transport(settings: &Settings, one_host: bool) -> Result<String, ConnectError> {
     match settings.transport {
         choice @ (Auto | Shm) if one_host => Ok(explain_shared_memory(choice).to_owned()),
-        _ => Ok(Network::open(settings, one_host, false)?.explain()),
+        _ => Ok(Network::open(settings, 1, one_host, false)?.explain()),
     }
 }
 
@@ -100,6 +101,7 @@ struct Network {
 impl Network {
     fn open(
         settings: &Settings,
+        ranks: usize,
         one_host: bool,
         fault_tolerant: bool,
     ) -> Result<Self, ConnectError> {
@@ -113,7 +115,7 @@ impl Network {
             let all = interfaces::addresses(&settings.interfaces)?;
             let addresses = Vec::from_iter(listener.addresses().iter().chain(&all).map(|it| it.ip));
             let (hardware_only, modes) = (choice == Auto, Modes::AsOffered);
-            let wish = Wish { hardware_only, fault_tolerant, addresses: &addresses, modes };
+            let wish = Wish { ranks, hardware_only, fault_tolerant, addresses: &addresses, modes };
             endpoint = match Endpoint::open(wish) {
                 Err(error) if choice != Auto => return Err(ConnectError::Ofi(error)),
                 result => result.map_err(|error| error.to_string()),
@@ -177,7 +179,7 @@ mod tests {
         let settings =
             Settings { transport: TransportChoice::Ofi, interfaces, ..Settings::default() };
         let outcome = |choice: TransportChoice, provider: Option<&str>| {
-            let mut network = Network::open(&settings, true, false).unwrap();
+            let mut network = Network::open(&settings, 3, true, false).unwrap();
             (network.choice, network.card.choice) = (choice, choice.to_string());
             let provider = provider.unwrap_or(&network.card.provider).to_owned();
             let other = Card { provider, ..network.card.clone() };

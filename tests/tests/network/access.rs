@@ -22,7 +22,7 @@ crate::tests! {
 }
 
 crate::tests! {
-    [a_rank_without_the_secret_gets_nothing_through, signals_stay_the_programs] on
+    [a_rank_without_the_secret_gets_nothing_through, signals_and_environment_stay_the_programs] on
     ofi_tcp: OFI, Some("ofi_tcp");
     ofi_net: OFI, Some("ofi_net");
     ofi_sockets: OFI, Some("ofi_sockets");
@@ -161,7 +161,7 @@ fn a_rank_without_the_secret_gets_nothing_through(kind: Kind) {
     assert_eq!(world.reports(), []);
 }
 
-fn signals_stay_the_programs(kind: Kind) {
+fn signals_and_environment_stay_the_programs(kind: Kind) {
     let signals = || {
         let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
         let is_wanted =
@@ -169,7 +169,10 @@ fn signals_stay_the_programs(kind: Kind) {
         status.lines().filter(is_wanted).collect::<String>()
     };
     let before = signals();
+    let environment = Vec::from_iter(std::env::vars_os());
     let mut world = World::new(kind, 2);
     world.pass(0, 1);
     assert_eq!(signals(), before);
+    assert!(std::env::vars_os().take(environment.len()).eq(environment));
+    assert_eq!(std::env::var_os("FI_UNIVERSE_SIZE"), None);
 }

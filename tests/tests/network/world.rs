@@ -126,6 +126,7 @@ impl World {
             let endpoint = match kind {
                 Kind::Ofi(modes) => Some(
                     Endpoint::open(Wish {
+                        ranks: size,
                         hardware_only: false,
                         fault_tolerant: plan.fault_tolerant,
                         addresses,

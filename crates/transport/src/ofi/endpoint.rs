@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::{NonNull, null_mut};
 
-use super::library::{OfiError, as_guest};
+use super::library::{OfiError, as_guest, sized_for};
 use super::provider::{Provider, Wish};
 use super::sys::*;
 use crate::net::Card;
@@ -168,7 +168,7 @@ unsafe impl Send for Endpoint {}
 
 impl Endpoint {
     pub fn open(wish: Wish) -> Result<Self, OfiError> {
-        as_guest(|| Self::open_on(Provider::choose(wish)?))
+        as_guest(|| sized_for(wish.ranks, || Self::open_on(Provider::choose(wish)?)))
     }
 
     fn open_on(provider: Provider) -> Result<Self, OfiError> {

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::sys;
 
@@ -137,6 +138,31 @@ pub fn as_guest<R>(work: impl FnOnce() -> R) -> R {
             }
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
+        result
+    }
+}
+
+/// Runs `work` with `FI_UNIVERSE_SIZE` set for a small job, unless the user has set it. Nothing else
+/// sizes `ofi_rxm`'s inner queue, whose 12 MB would become resident as the messages go round it.
+pub fn sized_for<R>(ranks: usize, work: impl FnOnce() -> R) -> R {
+    /// The default that the manual gives.
+    const UNIVERSE: usize = 256;
+    const NAME: &CStr = c"FI_UNIVERSE_SIZE";
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+    // SAFETY: other threads may be reading the environment, and `setenv` would free the list under
+    // them. Here no list is ever freed, and removing the last entry moves no other.
+    unsafe {
+        if ranks >= UNIVERSE || environ.is_null() || !libc::getenv(NAME.as_ptr()).is_null() {
+            return work();
+        }
+        let entry = format!("{}={ranks}\0", NAME.to_string_lossy()).leak().as_mut_ptr().cast();
+        let entries = (0..).map(|index| *environ.add(index)).take_while(|it| !it.is_null());
+        let list = Vec::from_iter(entries.chain([entry, null_mut()])).leak();
+        AtomicPtr::from_ptr(&raw mut environ).store(list.as_mut_ptr(), Ordering::Release);
+        let result = work();
+        libc::unsetenv(NAME.as_ptr());
         result
     }
 }

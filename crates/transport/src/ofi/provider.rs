@@ -23,6 +23,8 @@ const REVOKING: [&str; 2] = ["cxi", "verbs;ofi_rxm"];
 /// Which provider to open.
 #[derive(Clone, Copy)]
 pub struct Wish<'a> {
+    /// The size of the job.
+    pub ranks: usize,
     pub hardware_only: bool,
     /// The job goes on after a death, so memory that is lent must be safe from the dead.
     pub fault_tolerant: bool,
