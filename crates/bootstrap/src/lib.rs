@@ -10,6 +10,7 @@ mod foreign;
 #[doc(hidden)]
 pub mod fuzzing;
 mod guest;
+pub mod masking;
 mod membership;
 pub mod settings;
 pub mod wire;

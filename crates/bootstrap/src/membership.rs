@@ -62,7 +62,7 @@ pub struct Membership {
     pub fault_tolerant: bool,
     /// The user wants to hear what was chosen, and why.
     pub verbose: bool,
-    /// Known to the ranks of this world alone.
+    /// Known to the ranks of this world alone. Under another launcher, only after the exchange.
     pub secret: [u8; 32],
     /// The memory that the ranks on this host share. Always `Some` at first.
     pub segment: Option<OwnedFd>,
@@ -246,7 +246,7 @@ impl Membership {
                 Err(io::Error::other(format!("this rank's take more than {MAX_CARD} bytes")))
             }
             Launcher::Ours(daemon) => daemon.exchange(card),
-            Launcher::Foreign(member) => member.exchange(card),
+            Launcher::Foreign(member) => member.exchange(card, &mut self.secret),
             Launcher::None => create_directory(&[(0, card)]),
         };
         file.and_then(Directory::map).map_err(JoinError::Exchange)

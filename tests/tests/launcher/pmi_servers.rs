@@ -1,6 +1,6 @@
 //! PMI servers that misbehave, or have tight limits.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -79,5 +79,7 @@ fn values_keep_to_the_servers_limits_and_a_failure_aborts_the_job() {
     }
     drop(server);
     running.finish().exited_with(1).said(&["rank 0 on ", "MPI_Init failed", "\"tired\""]);
-    assert_eq!((values.len(), barriers), (0, 2));
+    // A rank's public key is read only where cards are exchanged.
+    let unread = BTreeSet::from_iter(values.keys().filter_map(|key| key.split('-').next()));
+    assert_eq!((unread, barriers), (["key"].into(), 2));
 }

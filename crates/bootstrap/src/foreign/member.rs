@@ -20,11 +20,14 @@ use super::notes::{Answer, Ending, Host, Note};
 use super::processes::{derive, host_name, socket_name};
 use super::store::{Place, Store};
 use super::warden::{self, Warden};
+use crate::masking::KeyPair;
 use crate::wire::{self, Channel, Secret};
 use crate::{Settings, guest};
 
-/// Rank 0's: [`wire::VERSION`], and then the job's secret.
-const SECRET: &str = "muster";
+/// Rank 0's: [`wire::VERSION`], and then a random name for the job.
+const NAME: &str = "muster";
+/// Each rank's public key. Rank 0 masks the job's secret for it, since the store is not encrypted.
+const KEY: &str = "key";
 /// Each rank's: its warden's rank, and then its card.
 const CARD: &str = "card";
 /// Each warden's card, in a job on several hosts.
@@ -36,6 +39,7 @@ pub struct Joined {
     pub place: Place,
     pub host: Host,
     pub segment: OwnedFd,
+    /// Only that of rank 0 is the job's: see [`Member::exchange`].
     pub secret: Secret,
     pub member: Member,
 }
@@ -43,7 +47,7 @@ pub struct Joined {
 pub struct Member {
     job: Arc<Job>,
     host: Host,
-    secret: Secret,
+    keys: KeyPair,
     deliveries: Mutex<Receiver<Delivery>>,
     /// To the warden's thread, in the rank that has one.
     handover: Option<Sender<Neighbours>>,
@@ -59,9 +63,11 @@ impl Member {
     /// Ranks share a host if they meet at one abstract socket. The first to come is the warden.
     fn meet(job: &Arc<Job>) -> io::Result<Joined> {
         let _alarm = job.alarm("MPI_Init")?;
-        let secret = share_secret(job)?;
+        let (keys, secret) = (KeyPair::new()?, Secret::random()?);
+        job.store.put(KEY, &keys.public())?;
+        let job_name = share_name(job)?;
         let (name, token) =
-            (socket_name("host", &secret.0), hex::encode(derive("token", &secret.0)));
+            (socket_name("host", &job_name), hex::encode(derive("token", &job_name)));
         let handover = match wire::listen(&name) {
             Ok(listener) => Some(Warden::start(job, listener, token.clone())?),
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => None,
@@ -90,7 +96,7 @@ impl Member {
             return Err(io::ErrorKind::InvalidData.into());
         };
         let (place, job, deliveries) = (job.place, Arc::clone(job), deliveries.into());
-        let member = Self { job, host, secret, deliveries, handover };
+        let member = Self { job, host, keys, deliveries, handover };
         Ok(Joined { place, host, segment, secret, member })
     }
 
@@ -103,8 +109,8 @@ impl Member {
         let _ = self.job.tell(&Note::Network(false));
     }
 
-    /// Gives the host's directory.
-    pub fn exchange(&self, card: &[u8]) -> io::Result<OwnedFd> {
+    /// Gives the host's directory, and replaces `secret` with that of rank 0.
+    pub fn exchange(&self, card: &[u8], secret: &mut [u8; 32]) -> io::Result<OwnedFd> {
         let Job { store, settings, place, .. } = &*self.job;
         let _alarm = self.job.alarm("MPI_Init")?;
         self.job.tell(&Note::Network(true))?;
@@ -117,11 +123,22 @@ impl Member {
             store.put(WARDEN, &card.encode())?;
             listener = Some(door);
         }
+        let word = |rank, key: &str| {
+            <[u8; 32]>::try_from(store.get(rank, key)?)
+                .map_err(|_| io::Error::from(io::ErrorKind::InvalidData))
+        };
+        let for_rank = |rank: usize| format!("for{rank}");
+        for rank in (1..place.size).filter(|_| place.rank == 0) {
+            store.put(&for_rank(rank), &self.keys.mask(word(rank, KEY)?, *secret))?;
+        }
         store.fence()?;
+        if place.rank != 0 {
+            *secret = self.keys.mask(word(0, KEY)?, word(0, &for_rank(place.rank))?);
+        }
         if let Some(handover) = &self.handover {
             let (directory, wardens) = self.fetch_cards()?;
             if let Some(listener) = listener {
-                let secret = derive("wardens", &self.secret.0);
+                let secret = derive("wardens", secret);
                 let card_of = |warden| store.get(warden, WARDEN);
                 let neighbours = Neighbours::new(&self.job, listener, secret, wardens, card_of)?;
                 handover.send(neighbours).map_err(|_| io::ErrorKind::BrokenPipe)?;
@@ -161,18 +178,17 @@ impl Member {
     }
 }
 
-fn share_secret(job: &Job) -> io::Result<Secret> {
+fn share_name(job: &Job) -> io::Result<[u8; 32]> {
     if job.place.rank == 0 {
-        job.store
-            .put(SECRET, &[&wire::VERSION.to_le_bytes()[..], &Secret::random()?.0].concat())?;
+        job.store.put(NAME, &[&wire::VERSION.to_le_bytes()[..], &Secret::random()?.0].concat())?;
     }
     job.store.fence()?;
-    let value = (job.store.get(0, SECRET)).map_err(|cause| {
+    let value = (job.store.get(0, NAME)).map_err(|cause| {
         io::Error::other(format!("rank 0 does not seem to use Muster: {cause}"))
     })?;
-    let (version, secret) = value.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
+    let (version, name) = value.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
     match u32::from_le_bytes(*version) {
-        wire::VERSION => Ok(Secret(secret.try_into().map_err(|_| io::ErrorKind::InvalidData)?)),
+        wire::VERSION => Ok(name.try_into().map_err(|_| io::ErrorKind::InvalidData)?),
         theirs => Err(io::Error::other(format!(
             "rank 0 has version {theirs} of Muster's protocol, and this rank version {}",
             wire::VERSION

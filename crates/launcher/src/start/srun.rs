@@ -9,11 +9,9 @@ use std::io::{self, Read};
 use std::process::Command;
 use std::sync::mpsc;
 
-use muster_bootstrap::wire::Secret;
+use muster_bootstrap::masking::KeyPair;
 use rustix::process::Rlimit;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use x25519_dalek::{PublicKey, StaticSecret};
 
 use super::agent::{Agent, Ended, Notice};
 use super::{SLURM_DAEMON_FLAG, Ticket, read_stamped, stamped};
@@ -71,7 +69,7 @@ pub fn start(
     post: impl Fn(Ended) + Clone + Send + 'static,
 ) -> io::Result<Agent> {
     let numbers: HashMap<_, _> = hosts.iter().map(|host| host.name.clone()).zip(0..).collect();
-    let (own, (feed, input)) = (StaticSecret::from(Secret::random()?.0), mpsc::channel());
+    let (own, (feed, input)) = (KeyPair::new()?, mpsc::channel());
     let answer = move |notice| match notice {
         Notice::Ended(ended) => post(ended),
         Notice::Key { node, key } => match numbers.get(&node) {
@@ -89,19 +87,19 @@ pub fn start(
 
 /// The daemon's side.
 pub fn ask_for_ticket() -> io::Result<Ticket> {
-    let own = StaticSecret::from(Secret::random()?.0);
+    let own = KeyPair::new()?;
     let node = std::env::var("SLURMD_NODENAME").unwrap_or_default();
-    Notice::Key { node, key: PublicKey::from(&own).to_bytes() }.print();
+    Notice::Key { node, key: own.public() }.print();
     open(&own, &mut io::stdin().lock())
 }
 
-fn seal(own: &StaticSecret, to: [u8; 32], ticket: Ticket) -> Envelope {
-    Envelope { to, from: PublicKey::from(own).to_bytes(), ticket: mask(own, to, ticket) }
+fn seal(own: &KeyPair, to: [u8; 32], ticket: Ticket) -> Envelope {
+    Envelope { to, from: own.public(), ticket: mask(own, to, ticket) }
 }
 
 /// Passes over the envelopes for others.
-fn open(own: &StaticSecret, input: &mut impl Read) -> io::Result<Ticket> {
-    let key = PublicKey::from(own).to_bytes();
+fn open(own: &KeyPair, input: &mut impl Read) -> io::Result<Ticket> {
+    let key = own.public();
     loop {
         let Envelope { to, from, ticket } = read_stamped(input)?;
         if to == key {
@@ -110,27 +108,26 @@ fn open(own: &StaticSecret, input: &mut impl Read) -> io::Result<Ticket> {
     }
 }
 
-/// Is its own inverse. No pair of keys masks more than one secret.
-fn mask(own: &StaticSecret, peer: [u8; 32], mut ticket: Ticket) -> Ticket {
-    let pad = Sha256::digest(own.diffie_hellman(&peer.into()).as_bytes());
-    ticket.secret.iter_mut().zip(pad).for_each(|(byte, pad)| *byte ^= pad);
-    ticket
+fn mask(own: &KeyPair, peer: [u8; 32], ticket: Ticket) -> Ticket {
+    Ticket { secret: own.mask(peer, ticket.secret), ..ticket }
 }
 
 #[cfg(test)]
 mod tests {
+    use muster_bootstrap::wire::Secret;
+
     use super::*;
     use crate::protocol::Timing;
     use crate::start::Contact;
 
     #[test]
     fn each_daemon_finds_its_ticket_and_the_stream_never_shows_the_secret() {
-        let [head, first, second, other] = [1, 2, 3, 4].map(|n| StaticSecret::from([n * 16; 32]));
+        let [head, first, second, other] = [(); 4].map(|()| KeyPair::new().unwrap());
         let contact = Contact { addresses: Vec::new(), timing: Timing(Default::default()) };
         let (secret, mut stream) = (Secret::random().unwrap().0, Vec::new());
         for (host, daemon) in [(0, &first), (1, &second)] {
             let ticket = Ticket { host, secret, contact: contact.clone() };
-            stream.extend(stamped(&seal(&head, PublicKey::from(daemon).to_bytes(), ticket)));
+            stream.extend(stamped(&seal(&head, daemon.public(), ticket)));
         }
         assert!(!stream.windows(8).any(|window| secret.windows(8).any(|part| part == window)));
         let found = |key| open(key, &mut &stream[..]).ok().map(|it| (it.host, it.secret));
