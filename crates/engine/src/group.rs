@@ -84,6 +84,9 @@ impl Group {
 
     pub fn rank_of(&self, process: Process) -> Option<usize> {
         let rank = match &self.0 {
+            Members::Run { first, stride: 1, size } => {
+                process.0.checked_sub(*first).filter(|rank| rank < size)
+            }
             Members::Run { first, stride, size } => {
                 let offset = process.0.checked_sub(*first).filter(|it| it % stride == 0);
                 offset.map(|offset| offset / stride).filter(|rank| rank < size)

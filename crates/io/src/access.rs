@@ -181,6 +181,7 @@ impl File {
                     engine: Arc::clone(&self.engine),
                     comm: Arc::clone(comm),
                     disk: Arc::clone(&self.disk),
+                    stages: Arc::clone(&self.stages),
                     transfer,
                     domains: Domains::new(
                         &arrangement.layout(),

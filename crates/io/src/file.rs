@@ -14,7 +14,7 @@ use crate::layout::Component;
 use crate::shared::SharedPointer;
 use crate::turn::Turns;
 use crate::verdict::{agree, agree_with_remark, first_text};
-use crate::{Amode, FileSystem, Hints, Kind, Result, Storage, View};
+use crate::{Amode, FileSystem, Hints, Kind, Result, Stage, Storage, View};
 
 /// How collective calls use the file. The same on every rank.
 #[derive(Clone)]
@@ -98,6 +98,7 @@ pub struct File {
     pub(crate) state: Mutex<State>,
     pub(crate) shared: Arc<SharedPointer>,
     pub(crate) turns: Turns,
+    pub(crate) stages: Arc<Mutex<[Stage; 2]>>,
 }
 
 impl File {
@@ -120,7 +121,18 @@ impl File {
             arrangement: arrangement.into(),
         };
         let (engine, comm, state) = (Arc::clone(engine), Arc::clone(comm), state.into());
-        Self { engine, comm, system, disk, name, amode, state, shared, turns: Turns::default() }
+        Self {
+            engine,
+            comm,
+            system,
+            disk,
+            name,
+            amode,
+            state,
+            shared,
+            turns: Turns::default(),
+            stages: Arc::default(),
+        }
     }
 
     pub fn group(&self) -> &Group {

@@ -53,6 +53,8 @@ pub(crate) struct TwoPhase {
     pub domains: Domains,
     /// Their ranks.
     pub aggregators: Arc<[u32]>,
+    /// An aggregator's memory. The file keeps it, since fresh pages cost more than the exchange.
+    pub stages: Arc<Mutex<[Stage; 2]>>,
     /// By rank.
     pub extents: Vec<Range<u64>>,
 }
@@ -200,7 +202,8 @@ impl<'a> Aggregator<'a> {
     fn new(call: &'a TwoPhase, index: u64) -> Self {
         let first = |(extent, rank)| Some(Reverse((call.domains.first_in(index, extent)?, rank)));
         let queue = call.extents.iter().zip(0..).filter_map(first).collect();
-        let (stages, errand, invitations, reply, open_invitations, open_data) = Default::default();
+        let stages = std::mem::take(&mut *call.stages.lock());
+        let (errand, invitations, reply, open_invitations, open_data) = Default::default();
         let own = Stream::new(&call.transfer.data);
         Self {
             call,
@@ -225,6 +228,7 @@ impl<'a> Aggregator<'a> {
         self.open_data.append(&mut self.open_invitations);
         let result = cause(result, call.wait(&mut self.open_data).await);
         let last = self.wait_for_disk().await;
+        *call.stages.lock() = self.stages;
         // A read that is still under way was a guess, and nobody wants its bytes.
         if call.transfer.direction == Direction::Read {
             result

@@ -41,6 +41,8 @@ struct Agreement {
 struct Series {
     /// Missing until this process has entered one.
     roster: Option<Roster>,
+    /// This process's parent and children, until the next death.
+    neighbours: Option<(Option<Process>, Processes)>,
     entered: u64,
     /// Everyone has finished the agreements before this one, which is the first that is kept.
     finished: u64,
@@ -172,6 +174,7 @@ impl State {
     pub(super) fn mend_agreements(&mut self) {
         let mut names = Vec::new();
         self.agreements.0.retain(|&context, series| {
+            series.neighbours = None;
             names.extend((series.finished..series.entered).map(|number| (context, number)));
             // What only the dead have begun may be on a communicator that this process never
             // gets. Their orphans contribute again.
@@ -184,26 +187,30 @@ impl State {
     /// Does whatever the agreement's state and the known deaths now call for.
     fn advance_agreement(&mut self, name: Name) {
         let series = self.agreements.0.get_mut(&name.0).filter(|series| name.1 < series.entered);
-        let Some(Series { roster: Some(roster), finished, kept, .. }) = series else { return };
+        let Some(Series { roster: Some(roster), neighbours, finished, kept, .. }) = series else {
+            return;
+        };
         let Agreement { value: Some(value), decided, heard, told, request, .. } =
             &mut kept[(name.1 - *finished) as usize]
         else {
             unreachable!("this process has given its value");
         };
         let is_dead = |process| self.peers.is_dead(process);
-        let tree = Tree { roster, me: self.config.process, is_dead };
-        let (parent, mut recipients) = (tree.parent(), Processes::new());
+        let &mut (parent, ref children) = neighbours.get_or_insert_with(|| {
+            let tree = Tree { roster, me: self.config.process, is_dead };
+            (tree.parent(), tree.children())
+        });
+        let mut recipients = Processes::new();
         if !*decided {
-            if !tree.children().iter().all(|child| heard.contains(child)) {
+            if !children.iter().all(|child| heard.contains(child)) {
                 return;
             }
             let members = self.peers.dead.iter().filter(|&&dead| roster.place(dead).is_some());
             value.add_dead(members.copied());
             *decided = parent.is_none();
         }
-        let mut notice = Notice::Contribution as fn(_, _) -> _;
         if *decided {
-            (notice, recipients) = (Notice::Decision, std::mem::take(heard));
+            recipients = std::mem::take(heard);
             // The caller must find each of these deaths among those that it knows of.
             if let Some(request) = request.take_if(|_| value.dead.iter().copied().all(is_dead)) {
                 self.requests.complete(request);
@@ -213,7 +220,10 @@ impl State {
             recipients.extend(parent);
         }
         if !recipients.is_empty() {
-            let notice = notice(name, value.clone());
+            let notice = match decided {
+                true => Notice::Decision(name, value.clone()),
+                false => Notice::Contribution(name, value.clone()),
+            };
             recipients.iter().for_each(|&to| self.notify(to, &notice));
         }
     }

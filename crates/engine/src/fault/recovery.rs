@@ -36,7 +36,9 @@ impl Engine {
     /// error if a death was not acknowledged by all of them.
     pub async fn agree(&self, comm: &Comm, flag: u32) -> (u32, Result<()>) {
         let value = self.reach_agreement(comm, flag, u64::MAX).await;
-        let side = usize::from(!Roster::of(comm).0[0].contains(comm.peers().process(0)));
+        let side = comm
+            .remote_group()
+            .map_or(0, |remote| usize::from(!Roster::of(comm).0[0].contains(remote.process(0))));
         let fresh = value.dead.iter().find(|dead| !value.acknowledged.contains(dead));
         (value.flags[side], fresh.map_or(Ok(()), |&dead| Err(Error::ProcFailed(dead))))
     }
