@@ -12,7 +12,7 @@ use crate::hints::Switch;
 use crate::plan::{Plan, Setting, Share};
 use crate::two_phase::{TwoPhase, stop_on_error};
 use crate::verdict::agree;
-use crate::{File, Result, View};
+use crate::{File, Kind, Result, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -88,8 +88,9 @@ impl File {
         if blocks || transfer.stretch.len == 0 {
             return transfer.run(&self.disk, comm.as_deref());
         }
-        let errand =
-            self.disk.start(&self.engine, move |disk| transfer.run(disk, comm.as_deref()))?;
+        let errand = self
+            .disk
+            .start(&self.engine, false, move |disk| transfer.run(disk, comm.as_deref()))?;
         errand.end(&self.engine).await
     }
 
@@ -182,6 +183,7 @@ impl File {
                     comm: Arc::clone(comm),
                     disk: Arc::clone(&self.disk),
                     stages: Arc::clone(&self.stages),
+                    is_cached: blocks && *on_one_host && *kind == Kind::Plain,
                     transfer,
                     domains: Domains::new(
                         &arrangement.layout(),

@@ -136,21 +136,27 @@ impl Disk {
         }
     }
 
-    /// Starts `work` beside the caller.
+    /// Starts `work` beside the caller, or else does it `here`.
     pub fn start<R: Send + 'static>(
         self: &Arc<Self>,
         engine: &Arc<Engine>,
+        here: bool,
         work: impl FnOnce(&Self) -> Result<R> + Send + 'static,
     ) -> Result<Errand<R>> {
         let errand = Errand { id: engine.start_external()?, result: Arc::default() };
         let (id, result) = (errand.id, Arc::clone(&errand.result));
         let (disk, engine) = (Arc::clone(self), Arc::clone(engine));
-        self.storage.run(Box::new(move || {
+        let job = move || {
             *result.lock() = Some(work(&disk));
             // A close that follows must be what closes the file.
             drop(disk);
             engine.complete_from_outside(id);
-        }));
+        };
+        if here {
+            job()
+        } else {
+            self.storage.run(Box::new(job))
+        }
         Ok(errand)
     }
 }

@@ -82,7 +82,7 @@ impl Default for Tuning {
     fn default() -> Self {
         let (cb_nodes, cb_config_list, stripes) = Default::default();
         let [cb_read, cb_write, ds_read] = [Switch::Automatic; 3];
-        let cb_buffer_size = 4 << 20;
+        let cb_buffer_size = 2 << 20;
         Self { cb_read, cb_write, ds_read, cb_buffer_size, cb_nodes, cb_config_list, stripes }
     }
 }

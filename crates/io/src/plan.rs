@@ -7,7 +7,9 @@ use crate::hints::Switch;
 use crate::{Direction, Kind};
 
 /// From this length on, a system call for each run costs less than an exchange.
-const LONG_RUN: u64 = 16 << 10;
+const LONG_READ: u64 = 16 << 10;
+/// Writes also take turns at the file's lock, and short ones make small pages in the cache.
+const LONG_WRITE: u64 = 64 << 10;
 /// Up to this ratio of the bytes that ranks sieve to those they want, sieving is the faster too.
 const SIEVE_RATIO: u128 = 3;
 
@@ -73,8 +75,10 @@ impl Plan {
         let total = |of: fn(&Share) -> u64| busy.iter().map(|it| u128::from(of(it))).sum::<u128>();
         let bytes = total(|share| share.bytes);
         let interleaved = busy.windows(2).any(|pair| pair[1].extent.start < pair[0].extent.end);
+        let long =
+            if shares[0].direction == Some(Direction::Read) { LONG_READ } else { LONG_WRITE };
         let short_runs =
-            bytes < u128::from(LONG_RUN) * total(|it| it.bytes.div_ceil(it.typical_run.max(1)));
+            bytes < u128::from(long) * total(|it| it.bytes.div_ceil(it.typical_run.max(1)));
         let dense = total(|share| share.extent.end - share.extent.start) <= SIEVE_RATIO * bytes;
         let aggregates = match setting.buffering {
             Switch::Automatic if setting.on_one_host && setting.kind == Kind::Plain => {
@@ -93,20 +97,23 @@ mod tests {
     use super::*;
 
     /// Ranks with 1,000 runs each, in turn or one after the other.
-    fn aggregates(ranks: u64, run: u64, in_turn: bool, sieves: bool, on_one_host: bool) -> bool {
+    fn aggregates(ranks: u64, run: u64, in_turn: bool, reads: bool, on_one_host: bool) -> bool {
         let share = |rank| {
             let (start, len) = if in_turn { (rank, 1000 * ranks) } else { (1000 * rank, 1000) };
-            Share::decode(&[start * run, (start + len) * run, 1000 * run, run, 1, 0])
+            Share::decode(&[start * run, (start + len) * run, 1000 * run, run, 1, (!reads).into()])
         };
         let setting =
-            Setting { buffering: Switch::Automatic, sieves, kind: Kind::Plain, on_one_host };
+            Setting { buffering: Switch::Automatic, sieves: reads, kind: Kind::Plain, on_one_host };
         Plan::new(&Vec::from_iter((0..ranks).map(share)), &setting) != Plan::Direct
     }
 
     #[test]
     fn one_host_aggregates_only_short_runs_that_are_not_cheap_to_sieve() {
         assert!(aggregates(2, 64, true, false, true) && aggregates(8, 64, true, true, true));
-        assert!(!aggregates(2, 64, true, true, true) && !aggregates(8, 47_008, true, false, true));
+        assert!(!aggregates(2, 64, true, true, true) && !aggregates(8, 47_008, true, true, true));
+        assert!(
+            aggregates(8, 47_008, true, false, true) && !aggregates(8, 65_536, true, false, true)
+        );
         assert!(!aggregates(8, 64, false, false, true));
     }
 
@@ -115,6 +122,6 @@ mod tests {
         assert!(
             aggregates(8, 47_008, true, false, false) && aggregates(8, 64, false, false, false)
         );
-        assert!(!aggregates(8, 47_008, false, false, false));
+        assert!(!aggregates(8, 65_536, false, false, false));
     }
 }

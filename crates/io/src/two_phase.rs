@@ -55,6 +55,9 @@ pub(crate) struct TwoPhase {
     pub aggregators: Arc<[u32]>,
     /// An aggregator's memory. The file keeps it, since fresh pages cost more than the exchange.
     pub stages: Arc<Mutex<[Stage; 2]>>,
+    /// The caller waits, and the page cache overlaps the disk already: a thread would only compete
+    /// with the ranks for their cores.
+    pub is_cached: bool,
     /// By rank.
     pub extents: Vec<Range<u64>>,
 }
@@ -258,7 +261,7 @@ impl<'a> Aggregator<'a> {
         let (comm, direction) = (Arc::clone(comm), transfer.direction);
         let guarded =
             move |disk: &Disk| disk.guarded(window, direction, false, || work(disk, &comm));
-        self.errand = Some(disk.start(engine, guarded)?);
+        self.errand = Some(disk.start(engine, self.call.is_cached, guarded)?);
         Ok(())
     }
 

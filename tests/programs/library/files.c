@@ -249,7 +249,7 @@ static void check_hints(MPI_File file, const char *words)
 CASE(hints_in_force_are_reported)
 {
     MPI_File file = open_file("hints", NEW_FILE, "cb_nodes=9 cb_buffer_size=x romio_ds_write=enable other=1");
-    check_hints(file, "cb_nodes=4 cb_buffer_size=4194304 romio_ds_write=disable other=none filename=hints "
+    check_hints(file, "cb_nodes=4 cb_buffer_size=2097152 romio_ds_write=disable other=none filename=hints "
                       "collective_buffering=true romio_cb_read=automatic striping_unit=none");
     CHECK_OK(MPI_File_set_info(file, make_hints("cb_config_list=*:3 romio_cb_write=ENABLE cb_buffer_size=512")));
     check_hints(file, "cb_nodes=3 cb_config_list=*:3 romio_cb_write=enable cb_buffer_size=512");
