@@ -333,7 +333,7 @@ impl Region {
     }
 
     /// Stores `input` at `offset`, and drops what lies past the end.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, offset: usize, input: &[u8]) {
         let (start, len) = (self.start, input.len().min(self.len.saturating_sub(offset)));
         if len == 0 {

@@ -206,7 +206,7 @@ impl Requests {
     }
 
     /// Ends a request. Its buffer is not touched again.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, index: u32) {
         self.events += 1;
         let request = &mut self.entries[index as usize];
@@ -232,7 +232,7 @@ impl Requests {
     }
 
     /// Notes that `bytes` have moved, and ends the request if they were the last.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, index: u32, bytes: usize) {
         let request = &mut self[index];
         request.remaining -= bytes;

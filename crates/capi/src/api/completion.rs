@@ -166,11 +166,18 @@ impl Batch {
         self.collect(index, status)
     }
 
+    /// `MPI_Waitall` from the first request on that is not plain, or does not simply succeed.
     #[inline(never)]
-    fn wait_among_all(self, index: usize, status: StatusOut, alarm: &Alarm) -> Result<Result> {
-        self.until(|| Ok(self.is_settled(index, alarm)?.then_some(())))?;
-        alarm.raised.set(alarm.raised.get() || self.has_met_death(index));
-        self.collect_settled(index, status, alarm)
+    fn wait_for_rest(self, first: usize, statuses: StatusesOut) -> Result {
+        let (alarm, len) = (Alarm::default(), self.handles.len());
+        self.collect_each((first..len).zip(first..len), statuses, |index, status| {
+            if self.slots.is_some_and(|slots| wait_for_success(slots.at(index), status)) {
+                return Ok(Ok(()));
+            }
+            self.until(|| Ok(self.is_settled(index, &alarm)?.then_some(())))?;
+            alarm.raised.set(alarm.raised.get() || self.has_met_death(index));
+            self.collect_settled(index, status, &alarm)
+        })
     }
 
     fn until<R>(self, mut ready: impl FnMut() -> Result<Option<R>>) -> Result<Option<R>> {
@@ -216,16 +223,17 @@ impl Batch {
         })
     }
 
-    /// Reports several requests into consecutive statuses, each with its own error code.
+    /// Reports several requests, each with its own error code, given the place of its status and
+    /// its index.
     #[inline(always)]
     fn collect_each(
         self,
-        indices: impl Iterator<Item = usize>,
+        indices: impl Iterator<Item = (usize, usize)>,
         statuses: StatusesOut,
         collect: impl Fn(usize, StatusOut) -> Result<Result>,
     ) -> Result {
         let mut first_failure: Option<(bool, Error)> = None;
-        for (position, index) in indices.enumerate() {
+        for (position, index) in indices {
             let status = statuses.at(position);
             let Err(error) = collect(index, status)? else {
                 status.set_error(MPI_SUCCESS);
@@ -288,7 +296,9 @@ impl Batch {
             .iter()
             .enumerate()
             .for_each(|(position, &index)| indices.set(position, index as c_int));
-        self.collect_each(ended.into_iter(), statuses, |index, status| self.collect(index, status))
+        self.collect_each(ended.into_iter().enumerate(), statuses, |index, status| {
+            self.collect(index, status)
+        })
     }
 
     fn all(self, flag: Out<c_int>, statuses: StatusArg) -> Result {
@@ -302,7 +312,8 @@ impl Batch {
         })?;
         flag.set(ended.is_some().into());
         let collect = |index, status| self.collect_settled(index, status, &alarm);
-        let result = ended.map_or(Ok(()), |()| self.collect_each(0..len, statuses, collect));
+        let result =
+            ended.map_or(Ok(()), |()| self.collect_each((0..len).enumerate(), statuses, collect));
         result.inspect_err(|_| flag.set((!self.any_stays(0..len)).into()))
     }
 }
@@ -311,13 +322,14 @@ pub fn waitall(count: Arg<c_int>, handles: Handles, statuses: StatusArg) -> Resu
     let batch = Batch::waiting("MPI_Waitall", count, handles)?;
     let len = batch.handles.len();
     let (slots, statuses) = (handles.array(len)?, StatusesOut::new(statuses, len)?);
-    let alarm = Alarm::default();
-    batch.collect_each(0..len, statuses, |index, status| {
-        match wait_for_success(slots.at(index), status) {
-            true => Ok(Ok(())),
-            false => batch.wait_among_all(index, status, &alarm),
+    for index in 0..len {
+        let status = statuses.at(index);
+        if !wait_for_success(slots.at(index), status) {
+            return batch.wait_for_rest(index, statuses);
         }
-    })
+        status.set_error(MPI_SUCCESS);
+    }
+    Ok(())
 }
 
 pub fn testall(

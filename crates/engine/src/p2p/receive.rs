@@ -35,7 +35,7 @@ impl Envelope {
     }
 
     /// Makes `request` the receive of this message.
-    #[inline]
+    #[inline(always)]
     fn bind(&self, request: &mut Request) {
         let capacity = request.region.len();
         (request.phase, request.key, request.remaining) = (Phase::Moving, self.key, self.size);
