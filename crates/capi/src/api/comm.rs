@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use muster_engine::coll::Collective;
 use muster_engine::{Comm, Group, Similarity, Split};
 
 use super::prelude::*;
@@ -44,11 +43,6 @@ pub fn comm_remote_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
 
 pub fn comm_test_inter(comm: CommArg, flag: Out<c_int>) -> Result {
     flag.put(comm::local(comm)?.remote_group().is_some().into())
-}
-
-/// No call that spawns a process is implemented.
-pub fn comm_get_parent(parent: Out<MPI_Comm>) -> Result {
-    parent.put(MPI_COMM_NULL)
 }
 
 pub fn comm_compare(comm1: CommArg, comm2: CommArg, result: Out<c_int>) -> Result {
@@ -236,7 +230,7 @@ pub fn intercomm_merge(
 }
 
 /// A communicator that the program may free.
-fn freeable(comm: CommArg) -> Result<Arc<Comm>> {
+pub(super) fn freeable(comm: CommArg) -> Result<Arc<Comm>> {
     if let Some(predefined) = comm::find(comm.get()).filter(|_| COMMS.find(comm.get()).is_none()) {
         return Err(error!(MPI_ERR_COMM, "{} is predefined, and cannot be freed", comm.name())
             .on(&predefined));
@@ -250,14 +244,4 @@ pub fn comm_free(comm: Out<MPI_Comm>) -> Result {
     drop(held);
     comm::release(handle);
     comm.put(MPI_COMM_NULL)
-}
-
-pub fn comm_disconnect(comm: Out<MPI_Comm>) -> Result {
-    freeable(comm.get())?;
-    let held = comm::hold(comm.get())?;
-    engine()
-        .collective(&held, &Collective::Barrier)
-        .map_err(|cause| Error::from(cause).on(&held))?;
-    drop(held);
-    comm_free(comm)
 }

@@ -20,6 +20,7 @@ mod op;
 mod p2p;
 mod pack;
 mod probe;
+mod process;
 mod status;
 mod topology;
 mod type_create;
@@ -27,7 +28,7 @@ mod type_create;
 pub use {
     attribute::*, collective::*, comm::*, completion::*, convert::*, datatype::*, environment::*,
     errors::*, fault::*, file::*, file_access::*, group::*, info::*, op::*, p2p::*, pack::*,
-    probe::*, status::*, topology::*, type_create::*,
+    probe::*, process::*, status::*, topology::*, type_create::*,
 };
 
 /// What nearly every function here needs.
