@@ -22,22 +22,31 @@ pub(crate) enum Class {
     Subgroup,
     /// The leaders in `MPI_Intercomm_create`, with the user's tag.
     Leaders,
+    /// Pairs a partitioned send with its receive, by the user's tag.
+    Pairing,
+    /// One partition, with a tag that its sender chose.
+    Partition,
+    /// What a window's members signal to each other. Any death fails it.
+    Signal,
 }
 
 impl Class {
     /// In the order of their numbers.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::User,
         Self::Collective,
         Self::Nonblocking,
         Self::Persistent,
         Self::Subgroup,
         Self::Leaders,
+        Self::Pairing,
+        Self::Partition,
+        Self::Signal,
     ];
 
     /// Whether it may depend on any member, and not only on the peer.
     pub fn is_collective(self) -> bool {
-        !matches!(self, Self::User | Self::Leaders)
+        !matches!(self, Self::User | Self::Leaders | Self::Pairing | Self::Partition)
     }
 }
 
