@@ -68,7 +68,11 @@ pub fn host_variables(job: &Changes, app: &Changes) -> Vec<OsString> {
         "ROCR_VISIBLE_DEVICES",
     ];
     let is_set = |name: &OsString| job.set.iter().chain(&app.set).any(|(set, _)| set == name);
-    names.into_iter().map(OsString::from).filter(|name| !is_set(name)).collect()
+    let is_inherited = |name: &OsString| match app.inherit.as_ref().or(job.inherit.as_ref()) {
+        Some(Inherit::Only(names)) => names.contains(name),
+        _ => true,
+    };
+    names.into_iter().map(OsString::from).filter(|it| is_inherited(it) && !is_set(it)).collect()
 }
 
 /// The variables from which programs learn their place before `MPI_Init`.

@@ -44,7 +44,7 @@ enum Errhandler {
 pub struct ProgramSpec {
     pub command: Vec<OsString>,
     pub environment: Variables,
-    /// Names in `environment` for which a host has values of its own.
+    /// Variables for which a host may have values of its own.
     pub host_variables: Vec<OsString>,
     pub directory: Option<OsString>,
     pub search_path: Option<OsString>,
@@ -102,11 +102,8 @@ impl Assignment {
     pub fn move_here(&mut self) -> Result<(), Error> {
         self.files_per_rank = 0;
         for program in &mut self.spec.programs {
-            let inherited = program.environment.iter_mut();
-            for (name, value) in inherited.filter(|(name, _)| program.host_variables.contains(name))
-            {
-                *value = std::env::var_os(name).unwrap_or_else(|| value.clone());
-            }
+            let own = |name: &OsString| Some((name.clone(), std::env::var_os(name)?));
+            program.environment.extend(program.host_variables.iter().filter_map(own));
         }
         let has_its_own = |&(_, appnum): &(u32, usize)| {
             let directory = self.spec.programs[appnum].directory.as_ref();

@@ -15,6 +15,7 @@ use muster_transport::net::interfaces::{self, Filter};
 use nix::sys::signal::{SigEvent, SigevNotify, Signal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
+use rustix::net::sockopt;
 
 use crate::Error;
 use crate::events::{Mailbox, mailbox};
@@ -102,10 +103,15 @@ fn choose_address(ticket: &Ticket) -> Result<SocketAddr, Error> {
     Err(Error::system("reach mpiexec")(io::Error::other(failures.join("; "))))
 }
 
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
 fn call(ticket: &Ticket, address: SocketAddr, purpose: Purpose) -> io::Result<TcpStream> {
     let limit = ticket.contact.timing.dialling();
     let mut stream = TcpStream::connect_timeout(&address, limit)?;
     stream.set_nodelay(true)?;
+    // Only the control connection has heartbeats, and a firewall forgets one that is idle.
+    sockopt::set_tcp_keepidle(&stream, KEEPALIVE)?;
+    sockopt::set_socket_keepalive(&stream, true)?;
     stream.set_read_timeout(Some(limit))?;
     let (mut handshake, hello) = Handshake::call(&ticket.secret, purpose.party(ticket.host), HEAD)?;
     stream.write_all(&hello)?;

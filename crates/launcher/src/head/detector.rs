@@ -1,6 +1,6 @@
 //! When a host is given up, and what becomes of a rank that another cannot reach.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Action, Head, Phase, State};
 use crate::protocol::Order;
@@ -12,7 +12,11 @@ pub struct Suspicion {
     pub reason: String,
     /// Until then, news of a death may still explain it.
     pub due: Instant,
+    pub is_adjourned: bool,
 }
+
+/// How long a rank that cannot reach one that has finalized gets to finalize too.
+const ADJOURNMENT: Duration = Duration::from_secs(10);
 
 impl Head {
     /// A host's daemon has made its connections.
@@ -80,20 +84,27 @@ impl Head {
                 self.drop_host(host);
             }
         }
-        for suspicion in std::mem::take(&mut self.suspicions) {
+        for mut suspicion in std::mem::take(&mut self.suspicions) {
             let parties = [suspicion.accuser, suspicion.suspect].map(|rank| rank as usize);
-            let is_out = |&rank: &usize| {
-                self.worlds[suspicion.world].left[rank] || self.ranks[rank].condemned
-            };
-            if self.phase != Phase::Running || parties.iter().any(is_out) {
+            let [accuser_is_out, suspect_is_out] = parties
+                .map(|rank| self.worlds[suspicion.world].left[rank] || self.ranks[rank].condemned);
+            if self.phase != Phase::Running
+                || accuser_is_out
+                || suspect_is_out && self.policy.fault_tolerant
+            {
                 continue;
+            }
+            // Nobody tells the accuser of one that has finalized, whose last frames may be lost.
+            if suspect_is_out && !std::mem::replace(&mut suspicion.is_adjourned, true) {
+                suspicion.due += ADJOURNMENT;
             }
             // A host that has been silent since may be the cause, and will be named for it.
             let heard = |&rank: &usize| match self.policy.remote {
                 true => self.hosts[self.places[rank].0].heard,
                 false => now,
             };
-            match parties.iter().all(|rank| heard(rank) >= suspicion.due) {
+            let witnesses = &parties[..2 - usize::from(suspect_is_out)];
+            match witnesses.iter().all(|rank| heard(rank) >= suspicion.due) {
                 true => self.uphold(suspicion),
                 false => self.suspicions.push(suspicion),
             }
@@ -108,9 +119,13 @@ impl Head {
         if !self.policy.fault_tolerant {
             return self.fail(1, Some(format!("{line}: {reason}")));
         }
-        self.mention(format!("{line}, which is killed: {reason}"));
-        self.ranks[suspect as usize].condemned = true;
-        let (host, local) = self.places[suspect as usize];
+        // One that cannot reach a second peer is the likelier cause, and must not have all killed.
+        let is_repeating = std::mem::replace(&mut self.ranks[accuser as usize].has_accused, true);
+        let (killed, which) =
+            if is_repeating { (accuser, " either, and is") } else { (suspect, ", which is") };
+        self.mention(format!("{line}{which} killed: {reason}"));
+        self.ranks[killed as usize].condemned = true;
+        let (host, local) = self.places[killed as usize];
         self.actions.push(Action::Tell(host, Order::Condemn { world: world as u32, local }));
     }
 

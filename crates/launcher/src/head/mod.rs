@@ -82,6 +82,8 @@ struct Rank {
     lost: bool,
     /// It is being killed because another cannot reach it.
     condemned: bool,
+    /// Another has been killed on its word.
+    has_accused: bool,
 }
 
 pub struct Head {
@@ -192,7 +194,15 @@ impl Head {
                 let (world, accuser) = (known(self, world)?, rank_of(self, local)?);
                 self.ranks.get(suspect as usize)?;
                 let due = now + self.policy.timing.doubt();
-                self.suspicions.push(Suspicion { world, accuser, suspect, reason, due });
+                let is_adjourned = false;
+                self.suspicions.push(Suspicion {
+                    world,
+                    accuser,
+                    suspect,
+                    reason,
+                    due,
+                    is_adjourned,
+                });
             }
             Report::Failed { local, failure } => self.failed(rank_of(self, local)?, failure),
             Report::Exited { local, status } => {

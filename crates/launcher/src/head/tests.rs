@@ -135,6 +135,31 @@ fn of_two_that_suspect_each_other_one_is_killed_before_it_is_declared_dead() {
 }
 
 #[test]
+fn a_rank_that_is_cut_off_from_one_that_has_finalized_ends_the_job_unless_it_finalizes_too() {
+    for (finalizes, expected) in [(true, "[]"), (false, "[TellAll(Kill)]")] {
+        let mut bench = Bench::new(2, 1, false);
+        bench.suspect(0, 1);
+        bench.report(1, Report::Left { world: 0, local: 0 });
+        assert_eq!(bench.pass(5, &[0, 1]), "[]");
+        if finalizes {
+            bench.report(0, Report::Left { world: 0, local: 0 });
+        }
+        assert_eq!(bench.pass(10, &[0, 1]), expected);
+    }
+}
+
+#[test]
+fn a_rank_that_reaches_nobody_has_only_one_other_killed() {
+    let mut bench = Bench::new(4, 1, true);
+    (1..4).for_each(|suspect| bench.suspect(0, suspect));
+    let expected = "[Say(\"rank 0 on h0 cannot reach rank 1 on h1, which is killed: why\"), \
+        Tell(1, Condemn { world: 0, local: 0 }), \
+        Say(\"rank 0 on h0 cannot reach rank 2 on h2 either, and is killed: why\"), \
+        Tell(0, Condemn { world: 0, local: 0 })]";
+    assert_eq!(bench.pass(20, &[0, 1, 2, 3]), expected);
+}
+
+#[test]
 fn a_slow_end_leaves_time_to_write_the_verdict() {
     let mut bench = Bench::new(1, 1, false);
     bench.head.signalled(Received { signal: Signal::SIGTERM, from_terminal: false }, bench.now);

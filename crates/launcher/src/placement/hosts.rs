@@ -167,7 +167,8 @@ pub fn names_this_host(name: &str, local: &str) -> bool {
     }
     // Only our own name may be shortened: w.1.test is not w.2.test.
     let short = local.split('.').next().unwrap_or(local);
-    let ours = [local, short, "localhost", "localhost.localdomain"];
+    let in_slurm = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| local.into());
+    let ours = [local, short, &in_slurm, "localhost", "localhost.localdomain"];
     ours.iter().any(|ours| ours.eq_ignore_ascii_case(name.trim_end_matches('.')))
 }
 

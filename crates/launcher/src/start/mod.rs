@@ -108,7 +108,10 @@ impl Agents {
         let program = options.program.clone().unwrap_or_else(|| match launcher {
             Launcher::Slurm => vec!["srun".into()],
             Launcher::Rsh => vec!["rsh".into()],
-            Launcher::Ssh | Launcher::Fork => vec!["ssh".into()],
+            // A terminal would mangle the ticket, and a master connection outlive the job.
+            Launcher::Ssh | Launcher::Fork => {
+                ["ssh", "-T", "-o", "ControlMaster=no"].map(String::from).into()
+            }
         });
         let explain = |line: String| {
             if job.options.verbose {

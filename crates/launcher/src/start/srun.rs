@@ -31,8 +31,12 @@ const FLAGS: [&str; 9] = [
     "--export=ALL",
 ];
 
-/// Each would narrow the step to what one task was promised, or change the number of tasks.
-const NARROWING: [&str; 8] = [
+/// Each would narrow the step to what one task was promised, change the number of tasks, or keep
+/// the daemons' words from us.
+const MISLEADING: [&str; 11] = [
+    "SLURM_STDOUTMODE",
+    "SLURM_STDERRMODE",
+    "SLURM_LABELIO",
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
     "SLURM_TRES_PER_TASK",
@@ -57,7 +61,7 @@ pub fn command(srun: &[String], hosts: &[Host], executable: &OsStr) -> Command {
     command.args(&srun[1..]).args(FLAGS).arg(format!("--nodelist={names}"));
     command.args(["--nodes", "--ntasks"].map(|flag| format!("{flag}={}", hosts.len())));
     command.arg(executable).arg(SLURM_DAEMON_FLAG);
-    NARROWING.iter().for_each(|name| _ = command.env_remove(name));
+    MISLEADING.iter().for_each(|name| _ = command.env_remove(name));
     command
 }
 
