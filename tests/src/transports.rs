@@ -1,5 +1,7 @@
 //! The transports that tests run on.
 
+use std::time::Duration;
+
 use xtask::test::{ALL_TRANSPORTS, ISOLATED, TRANSPORTS_VARIABLE, libfabric_2};
 
 use crate::Job;
@@ -11,6 +13,8 @@ pub struct Transport {
 }
 
 const OFI: (&str, &str) = ("MUSTER_TRANSPORT", "ofi");
+/// Some cases send ten million messages, and a software provider makes system calls for each.
+const OFI_LIMIT: Duration = Duration::from_secs(600);
 
 impl Transport {
     const ALL: [Self; 8] = [
@@ -44,9 +48,12 @@ impl Transport {
     /// Makes a job use it. libfabric may pick any interface, so it gets a network of its own.
     pub fn carry(self, job: Job) -> Job {
         let job = self.settings.iter().fold(job, |job, (name, value)| job.env(name, value));
+        if !self.settings.contains(&OFI) {
+            return job;
+        }
+        let job = isolated(job).limit(OFI_LIMIT);
         match self.name {
-            "ofi2_tcp" => isolated(job).env("LD_LIBRARY_PATH", libfabric_2().unwrap()),
-            _ if self.settings.contains(&OFI) => isolated(job),
+            "ofi2_tcp" => job.env("LD_LIBRARY_PATH", libfabric_2().unwrap()),
             _ => job,
         }
     }

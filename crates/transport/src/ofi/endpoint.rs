@@ -178,6 +178,11 @@ impl Endpoint {
         // SAFETY: each call is given objects that are open, and attributes for which zeros are the
         // defaults. The wait descriptor stays open with its queue.
         unsafe {
+            if is_sluggish {
+                // It would acknowledge each packet, and when that fails because the sender has
+                // died, drop the packets that it has yet to read.
+                (*(*info).tx_attr).op_flags = FI_INJECT_COMPLETE;
+            }
             let open = it.library.fabric;
             let fabric = Object::open(it, "fi_fabric", |out| open((*info).fabric_attr, out, none))?;
             let open = (*(*fabric.get()).ops).domain;

@@ -40,6 +40,7 @@ declare! {
     const FI_SEND: u64 = 1 << 11;
     const FI_REMOTE_WRITE: u64 = 1 << 13;
     const FI_COMPLETION: u64 = 1 << 24;
+    const FI_INJECT_COMPLETE: u64 = 1 << 26;
     const FI_DELIVERY_COMPLETE: u64 = 1 << 28;
     const FI_LOCAL_COMM: u64 = 1 << 51;
     const FI_REMOTE_COMM: u64 = 1 << 52;
