@@ -94,6 +94,7 @@ impl From<muster_engine::Error> for Error {
             ProcFailed(_) | LeaderFailed => MPIX_ERR_PROC_FAILED,
             ProcFailedPending(_) => MPIX_ERR_PROC_FAILED_PENDING,
             Revoked => MPIX_ERR_REVOKED,
+            Unconnected(_) => MPI_ERR_OTHER,
             GroupsOverlap(_) => MPI_ERR_COMM,
             RankOutOfRange { .. } | RankRepeated(_) => MPI_ERR_RANK,
             NoBufferSpace { .. } => MPI_ERR_BUFFER,

@@ -25,6 +25,8 @@ pub enum Error {
     Revoked,
     #[error("the leaders of the two groups could not reach each other")]
     LeaderFailed,
+    #[error("cannot connect the two groups: {0}")]
+    Unconnected(String),
     #[error("the two groups of an intercommunicator both hold world rank {}", .0.0)]
     GroupsOverlap(Process),
     #[error("rank {rank} is outside a group of {size}")]
