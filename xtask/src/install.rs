@@ -10,10 +10,9 @@ use muster_spec::Abi;
 
 use crate::workspace::{cargo, execute, target_dir};
 
-const LIBRARY: &str = "libmpi.so.12";
-const LIBRARY_LINKS: [&str; 2] = ["libmpi.so", "libmpich.so.12"];
 /// The other names of `muster`, which acts by the name it is called under.
-const COMMANDS: [&str; 5] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
+const COMMANDS: [&str; 8] =
+    ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi", "mpic++_abi"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,44 +41,58 @@ pub fn stage() -> Result<PathBuf> {
 /// step, and only if it differs.
 pub fn install(prefix: &Path) -> Result<()> {
     let [bin, lib, pkgconfig, include] =
-        ["bin", "lib", "lib/pkgconfig", "include"].map(|name| prefix.join(name));
+        ["bin", "lib", "lib/pkgconfig", Abi::Standard.include_folder()]
+            .map(|name| prefix.join(name));
     for directory in [&bin, &pkgconfig, &include] {
         fs::create_dir_all(directory)
             .with_context(|| format!("cannot make {}", directory.display()))?;
     }
-    execute(cargo().args(["build", "--release", "-p", "muster-cli", "-p", "muster-abi-mpich"]))?;
+    let packages = ["muster-cli", "muster-abi-mpich", "muster-abi-standard"].map(|it| ["-p", it]);
+    execute(cargo().args(["build", "--release"]).args(packages.as_flattened()))?;
     let release = target_dir()?.join("release");
     let built = |name| {
         fs::read(release.join(name)).with_context(|| format!("cannot read the built {name}"))
     };
 
-    put_file(&lib, LIBRARY, &built("libmuster_mpich.so")?, 0o755)?;
-    LIBRARY_LINKS.iter().try_for_each(|name| put_link(&lib, name, LIBRARY))?;
+    for (abi, file) in
+        [(Abi::Mpich, "libmuster_mpich.so"), (Abi::Standard, "libmuster_standard.so")]
+    {
+        put_file(&lib, abi.soname(), &built(file)?, 0o755)?;
+        put_link(&lib, &format!("lib{}.so", abi.library()), abi.soname())?;
+        let include = prefix.join(abi.include_folder());
+        put_file(&include, "mpi.h", muster_spec::header(abi).as_bytes(), 0o644)?;
+        put_file(&include, "mpi-ext.h", muster_spec::EXTENSIONS_HEADER.as_bytes(), 0o644)?;
+    }
+    // Debian's name.
+    put_link(&lib, "libmpich.so.12", Abi::Mpich.soname())?;
     put_file(&bin, "muster", &built("muster")?, 0o755)?;
     COMMANDS.iter().try_for_each(|name| put_link(&bin, name, "muster"))?;
-    put_file(&include, "mpi.h", muster_spec::header(Abi::Mpich).as_bytes(), 0o644)?;
-    put_file(&include, "mpi-ext.h", muster_spec::EXTENSIONS_HEADER.as_bytes(), 0o644)?;
 
     // Builds compare the generic names' version with MPICH's releases.
     let mpich = muster_spec::MPICH_RELEASE.map(|part| part.to_string()).join(".");
-    for name in ["mpich", "mpi", "mpi-c", "mpi-cxx", "muster"] {
-        let version = if name == "muster" { env!("CARGO_PKG_VERSION") } else { &mpich };
+    for name in ["mpich", "mpi", "mpi-c", "mpi-cxx", "muster", "muster-abi"] {
+        let version = if name.starts_with("muster") { env!("CARGO_PKG_VERSION") } else { &mpich };
         put_file(&pkgconfig, &format!("{name}.pc"), pkg_config(name, version).as_bytes(), 0o644)?;
     }
     Ok(())
 }
 
 fn pkg_config(name: &str, version: &str) -> String {
+    let (abi, title) = match name {
+        "muster-abi" => (Abi::Standard, "standard"),
+        _ => (Abi::Mpich, "MPICH"),
+    };
+    let (include, library) = (abi.include_folder(), abi.library());
     format!(
         "prefix=${{pcfiledir}}/../..\n\
-         includedir=${{prefix}}/include\n\
+         includedir=${{prefix}}/{include}\n\
          libdir=${{prefix}}/lib\n\
          \n\
          Name: {name}\n\
-         Description: Muster, an implementation of MPI with the MPICH ABI\n\
+         Description: Muster, an implementation of MPI with the {title} ABI\n\
          Version: {version}\n\
          Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -Wl,--enable-new-dtags -lmpi\n"
+         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -Wl,--enable-new-dtags -l{library}\n"
     )
 }
 

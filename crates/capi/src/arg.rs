@@ -124,10 +124,18 @@ impl<T> Arg<*mut T> {
     }
 }
 
-impl Arg<MPI_File> {
-    /// The `int` that a file's handle was widened from.
-    pub fn narrow(self) -> Arg<c_int> {
-        Arg { value: self.value as c_int, name: self.name }
+/// For a parameter that is a status in any language's form, which all have one layout.
+#[cfg(abi = "mpich")]
+impl<T> Arg<*const T> {
+    pub fn into_status(self) -> Arg<*const MPI_Status> {
+        Arg { value: self.value.cast(), name: self.name }
+    }
+}
+
+#[cfg(abi = "mpich")]
+impl<T> Arg<*mut T> {
+    pub fn into_status(self) -> Arg<*mut MPI_Status> {
+        Arg { value: self.value.cast(), name: self.name }
     }
 }
 
@@ -273,18 +281,5 @@ impl<T: Int> Out<T> {
         self.put(narrow.ok_or_else(|| {
             error!(MPI_ERR_VALUE_TOO_LARGE, "{value} does not fit {name}; use the _c form")
         })?)
-    }
-}
-
-/// For a parameter that is a status in any language's form, which all have one layout.
-impl<T> Arg<*const T> {
-    pub fn into_status(self) -> Arg<*const MPI_Status> {
-        Arg { value: self.value.cast(), name: self.name }
-    }
-}
-
-impl<T> Arg<*mut T> {
-    pub fn into_status(self) -> Arg<*mut MPI_Status> {
-        Arg { value: self.value.cast(), name: self.name }
     }
 }

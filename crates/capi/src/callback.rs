@@ -53,8 +53,13 @@ pub struct KeyFunctions {
 
 impl KeyFunctions {
     /// The value for a duplicate of `owner`, if it gets one.
-    pub fn copy(&self, owner: c_int, key: c_int, value: Opaque) -> Result<Option<Opaque>> {
+    pub fn copy(&self, owner: Handle, key: c_int, value: Opaque) -> Result<Option<Opaque>> {
         let Some(function) = self.copy else { return Ok(None) };
+        // There it is a number, and no function.
+        #[cfg(abi = "standard")]
+        if function as usize == MPI_DUP_FN {
+            return Ok(Some(value));
+        }
         let (mut copy, mut flag) = (std::ptr::null_mut(), 0);
         // SAFETY: see the module.
         let code =
@@ -62,28 +67,13 @@ impl KeyFunctions {
         returned("attribute's copy function", code).map(|()| (flag != 0).then_some(Opaque(copy)))
     }
 
-    pub fn delete(&self, owner: c_int, key: c_int, value: Opaque) -> Result {
+    pub fn delete(&self, owner: Handle, key: c_int, value: Opaque) -> Result {
         let Some(function) = self.delete else { return Ok(()) };
         // SAFETY: see the module.
         returned("attribute's delete function", unsafe {
             function(owner, key, value.0, self.state.0)
         })
     }
-}
-
-/// What `MPI_COMM_DUP_FN` and its kin stand for in programs that were built against MPICH.
-#[unsafe(export_name = "MPIR_Dup_fn")]
-unsafe extern "C-unwind" fn dup_fn(
-    _owner: c_int,
-    _key: c_int,
-    _state: *mut c_void,
-    value: *mut c_void,
-    copy: *mut *mut c_void,
-    flag: *mut c_int,
-) -> c_int {
-    // SAFETY: a copy function is given both pointers to write.
-    unsafe { (*copy, *flag) = (value, 1) };
-    MPI_SUCCESS
 }
 
 /// The callbacks of a generalized request.

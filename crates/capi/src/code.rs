@@ -33,6 +33,10 @@ static CODES: Mutex<Codes> =
 
 /// A new code of `class` for which `MPI_Error_string` gives `message`.
 pub fn record(class: c_int, message: String) -> c_int {
+    // The tool interface's classes on the standard ABI, which are codes as they are.
+    if class >> CLASS_BITS != 0 {
+        return class;
+    }
     let mut codes = CODES.lock();
     codes.serial = codes.serial % (MPI_ERR_LASTCODE >> CLASS_BITS) + 1;
     let code = codes.serial << CLASS_BITS | class;
@@ -53,6 +57,7 @@ pub fn class(code: c_int) -> c_int {
     let low = code & ((1 << CLASS_BITS) - 1);
     match code {
         MPI_SUCCESS | MPI_ERR_LASTCODE => code,
+        _ if name(code).is_some() => code,
         1..MPI_ERR_LASTCODE if low != MPI_SUCCESS && name(low).is_some() => low,
         _ => CODES.lock().added.get(&code).map_or(MPI_ERR_UNKNOWN, |added| added.class),
     }

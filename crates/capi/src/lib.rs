@@ -4,6 +4,7 @@
 //! the table in `spec/`. It holds all of the library's globals. It is a guest in its process: no
 //! signal handlers, no allocator hooks, and no call to a name that it exports.
 
+mod abi;
 mod api;
 mod arg;
 mod callback;
@@ -11,15 +12,11 @@ mod check;
 mod code;
 mod entry;
 mod error;
+mod hardware;
 mod memory;
 mod object;
 mod runtime;
 mod table;
-
-/// Types, constants and exported variables.
-mod abi {
-    include!(concat!(env!("OUT_DIR"), "/abi.rs"));
-}
 
 /// `MPI_` and `PMPI_` functions, which wrap their arguments and call into `api`.
 mod exports {

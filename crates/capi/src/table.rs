@@ -1,19 +1,20 @@
 //! Turns handles into objects without a lock, and knows a freed or garbage handle when it sees one.
 //!
 //! A handle is `10`, a kind of 4 bits, a generation of 4 and an index of 22. No predefined handle
-//! has that form, since generations begin at one. Requests of the engine begin with `11`.
+//! has that form, since generations begin at one. Requests of the engine begin with `11`. Where a
+//! handle's type is a pointer, these 32 bits are its value.
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::abi::MPI_ERR_NO_MEM;
+use crate::abi::{Handle, MPI_ERR_NO_MEM};
 use crate::arg::Arg;
 use crate::error::{Error, Result, ensure, error};
 
@@ -23,18 +24,49 @@ const GENERATIONS: u32 = 15;
 /// Freed entries that wait before one is used again, so that a stale handle stays recognisable.
 const QUARANTINE: usize = 256;
 
+/// The type of a handle: an `int`, or a pointer that is never followed.
+pub trait Bits: Copy + PartialEq + std::fmt::LowerHex {
+    fn from_bits(bits: u32) -> Self;
+    /// Zero, which no table gives out, for a pointer that has too many.
+    fn bits(self) -> u32;
+}
+
+impl Bits for c_int {
+    #[inline(always)]
+    fn from_bits(bits: u32) -> Self {
+        bits as Self
+    }
+
+    #[inline(always)]
+    fn bits(self) -> u32 {
+        self as u32
+    }
+}
+
+impl Bits for usize {
+    #[inline(always)]
+    fn from_bits(bits: u32) -> Self {
+        bits as Self
+    }
+
+    #[inline(always)]
+    fn bits(self) -> u32 {
+        self.try_into().unwrap_or(0)
+    }
+}
+
 /// A kind of handle.
-pub struct Kind {
+pub struct Kind<H> {
     pub number: u32,
     /// With its article.
     pub noun: &'static str,
     pub class: c_int,
-    pub null: c_int,
+    pub null: H,
 }
 
 struct Entry<T> {
     /// Zero while the entry is free.
-    handle: AtomicI32,
+    handle: AtomicU32,
     holders: AtomicU32,
     /// The program's share of the holders, so that freeing twice cannot take the library's.
     owners: AtomicU32,
@@ -47,8 +79,8 @@ struct Free {
     used: VecDeque<(u32, u32)>,
 }
 
-pub struct Table<T> {
-    kind: Kind,
+pub struct Table<T, H = Handle> {
+    kind: Kind<H>,
     chunks: [OnceLock<Box<[Entry<T>]>>; (1 << INDEX_BITS) / CHUNK],
     free: Mutex<Free>,
     _owns: PhantomData<Arc<T>>,
@@ -76,8 +108,8 @@ impl<T> Deref for Ref<T> {
     }
 }
 
-impl<T> Table<T> {
-    pub const fn new(kind: Kind) -> Self {
+impl<T, H: Bits> Table<T, H> {
+    pub const fn new(kind: Kind<H>) -> Self {
         Self {
             kind,
             chunks: [const { OnceLock::new() }; _],
@@ -87,9 +119,10 @@ impl<T> Table<T> {
     }
 
     /// Gives a handle, which the program owns, to the object that `make` builds for it.
-    pub fn insert_with(&self, make: impl FnOnce(c_int) -> Arc<T>) -> Result<c_int> {
+    pub fn insert_with(&self, make: impl FnOnce(H) -> Arc<T>) -> Result<H> {
         let (index, generation) = self.vacancy()?;
-        let handle = (1 << 31 | self.kind.number << 26 | generation << INDEX_BITS | index) as c_int;
+        let handle =
+            H::from_bits(1 << 31 | self.kind.number << 26 | generation << INDEX_BITS | index);
         let empty = || {
             let (handle, holders, owners, object) = Default::default();
             Entry { handle, holders, owners, object }
@@ -100,11 +133,11 @@ impl<T> Table<T> {
         entry.object.store(Arc::into_raw(make(handle)).cast_mut(), Ordering::Relaxed);
         entry.holders.store(1, Ordering::Relaxed);
         entry.owners.store(1, Ordering::Relaxed);
-        entry.handle.store(handle, Ordering::Release);
+        entry.handle.store(handle.bits(), Ordering::Release);
         Ok(handle)
     }
 
-    pub fn insert(&self, object: T) -> Result<c_int> {
+    pub fn insert(&self, object: T) -> Result<H> {
         self.insert_with(|_| Arc::new(object))
     }
 
@@ -123,30 +156,31 @@ impl<T> Table<T> {
     }
 
     #[inline]
-    fn entry(&self, handle: c_int) -> Option<&Entry<T>> {
+    fn entry(&self, handle: H) -> Option<&Entry<T>> {
+        let handle = handle.bits();
         let index = handle as usize % (1 << INDEX_BITS);
         let entry = self.chunks[index / CHUNK].get()?.get(index % CHUNK)?;
         (handle != 0 && entry.handle.load(Ordering::Acquire) == handle).then_some(entry)
     }
 
     #[inline]
-    pub fn find(&self, handle: c_int) -> Option<Ref<T>> {
+    pub fn find(&self, handle: H) -> Option<Ref<T>> {
         let object = self.entry(handle)?.object.load(Ordering::Relaxed);
         // SAFETY: a live entry owns one count of this `Arc`, which a `Ref` never gives up.
         Some(Ref(ManuallyDrop::new(unsafe { Arc::from_raw(object) })))
     }
 
     #[inline(always)]
-    pub fn get(&self, handle: Arg<c_int>) -> Result<Ref<T>> {
+    pub fn get(&self, handle: Arg<H>) -> Result<Ref<T>> {
         self.find(handle.get()).ok_or_else(|| self.refuse(handle))
     }
 
     /// Why `handle` will not do.
     #[cold]
-    pub fn refuse(&self, handle: Arg<c_int>) -> Error {
+    pub fn refuse(&self, handle: Arg<H>) -> Error {
         let (Kind { noun, class, null, number }, name, value) =
             (&self.kind, handle.name(), handle.get());
-        match value as u32 >> INDEX_BITS {
+        match value.bits() >> INDEX_BITS {
             _ if value == *null => error!(*class, "{name} is the null handle, not {noun}"),
             top if top >> 4 == 1 << 5 | number && top & 15 != 0 => {
                 error!(*class, "{name} ({value:#x}) is {noun} that has been freed")
@@ -156,7 +190,7 @@ impl<T> Table<T> {
     }
 
     /// Refuses also a handle that the program has freed and only the library still holds.
-    pub fn check_owned(&self, handle: Arg<c_int>) -> Result {
+    pub fn check_owned(&self, handle: Arg<H>) -> Result {
         match self.entry(handle.get()) {
             Some(entry) if entry.owners.load(Ordering::Relaxed) > 0 => Ok(()),
             _ => Err(self.refuse(handle)),
@@ -164,28 +198,28 @@ impl<T> Table<T> {
     }
 
     /// Gives up one of the program's shares, if it has any. The last holder gets the object.
-    pub fn release(&self, handle: c_int) -> Option<Arc<T>> {
+    pub fn release(&self, handle: H) -> Option<Arc<T>> {
         let owners = &self.entry(handle)?.owners;
         owners.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1)).ok()?;
         self.remove_holder(handle)
     }
 
     /// The last holder frees the handle and gets the object.
-    fn remove_holder(&self, handle: c_int) -> Option<Arc<T>> {
+    fn remove_holder(&self, handle: H) -> Option<Arc<T>> {
         let entry = self.entry(handle)?;
         if entry.holders.fetch_sub(1, Ordering::AcqRel) != 1 {
             return None;
         }
         entry.handle.store(0, Ordering::Relaxed);
         let object = entry.object.load(Ordering::Relaxed);
-        let bits = handle as u32;
+        let bits = handle.bits();
         self.free.lock().used.push_back((bits % (1 << INDEX_BITS), bits >> INDEX_BITS & 15));
         // SAFETY: only the last holder gets here, and it takes over the entry's count.
         Some(unsafe { Arc::from_raw(object) })
     }
 
     /// Keeps a handle alive, whatever the program frees. A predefined one needs no keeping.
-    pub fn hold(&'static self, handle: c_int) -> Held<T> {
+    pub fn hold(&'static self, handle: H) -> Held<T, H> {
         if let Some(entry) = self.entry(handle) {
             entry.holders.fetch_add(1, Ordering::Relaxed);
         }
@@ -194,18 +228,18 @@ impl<T> Table<T> {
 }
 
 /// A handle that the library holds.
-pub struct Held<T: 'static> {
-    table: &'static Table<T>,
-    handle: c_int,
+pub struct Held<T: 'static, H: Bits + 'static = Handle> {
+    table: &'static Table<T, H>,
+    handle: H,
 }
 
-impl<T> Held<T> {
-    pub fn handle(&self) -> c_int {
+impl<T, H: Bits> Held<T, H> {
+    pub fn handle(&self) -> H {
         self.handle
     }
 
     /// Gives the program one more share, which it must free.
-    pub fn hand_out(&self) -> c_int {
+    pub fn hand_out(&self) -> H {
         if let Some(entry) = self.table.entry(self.handle) {
             entry.holders.fetch_add(1, Ordering::Relaxed);
             entry.owners.fetch_add(1, Ordering::Relaxed);
@@ -219,13 +253,13 @@ impl<T> Held<T> {
     }
 }
 
-impl<T> Clone for Held<T> {
+impl<T, H: Bits> Clone for Held<T, H> {
     fn clone(&self) -> Self {
         self.table.hold(self.handle)
     }
 }
 
-impl<T> Drop for Held<T> {
+impl<T, H: Bits> Drop for Held<T, H> {
     fn drop(&mut self) {
         self.table.remove_holder(self.handle);
     }

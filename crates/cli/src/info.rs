@@ -14,7 +14,11 @@ pub fn report(prefix: &Path) -> Result<String> {
     let mut text = String::new();
     writeln!(text, "Muster {VERSION}, an implementation of MPI-5.0")?;
     writeln!(text, "Installed in: {}", prefix.display())?;
-    writeln!(text, "ABIs: MPICH {} (libmpi.so.12)", mpich_version())?;
+    writeln!(
+        text,
+        "ABIs: MPICH {} (libmpi.so.12), MPI-5.0 standard (libmpi_abi.so.1)",
+        mpich_version()
+    )?;
     writeln!(text, "Transports: shm, tcp, ofi")?;
     for (job, one_host) in [("one host", true), ("several hosts", false)] {
         let choice = muster_bootstrap::explain_transport(&settings, one_host);

@@ -42,8 +42,10 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
                 muster_launcher::Install { lib_dir: &prefix.join("lib"), version: &version_line() };
             return Ok(muster_launcher::mpiexec(arguments, &install).into());
         }
-        "mpicc" => wrapper::run(name, Language::C, &prefix, arguments)?,
-        "mpicxx" | "mpic++" => wrapper::run(name, Language::Cxx, &prefix, arguments)?,
+        "mpicc" | "mpicc_abi" => wrapper::run(name, Language::C, &prefix, arguments)?,
+        "mpicxx" | "mpic++" | "mpicxx_abi" | "mpic++_abi" => {
+            wrapper::run(name, Language::Cxx, &prefix, arguments)?
+        }
         _ => match Muster::parse() {
             Muster::Info => print(info::report(&prefix)?.as_bytes())?,
         },

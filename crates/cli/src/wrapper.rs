@@ -1,4 +1,4 @@
-//! `mpicc` and `mpicxx`: run a compiler with our flags, or tell a build system what they are.
+//! `mpicc`, `mpicxx` and their `_abi` forms: run a compiler with our flags, or tell a build system what they are.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use muster_spec::Abi;
 
 use crate::{mpich_version, print, version_line};
 
@@ -22,13 +23,12 @@ const NOT_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 /// Returns only if it was asked a question: otherwise the compiler replaces this process.
 pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsString>) -> Result<()> {
     let (mut chosen, mut probe, mut passed) = (None, None, Vec::new());
+    let mut abi = if name.ends_with("_abi") { Abi::Standard } else { Abi::Mpich };
     for argument in arguments {
         let flag =
             argument.to_str().and_then(|text| text.strip_prefix("--").or(text.strip_prefix('-')));
         match flag.unwrap_or_default() {
-            "mpi-abi" | "mpi_abi" => {
-                bail!("-mpi-abi is not supported: this install has only the MPICH ABI")
-            }
+            "mpi-abi" | "mpi_abi" => abi = Abi::Standard,
             flag if flag.starts_with("cc=") || flag.starts_with("cxx=") => {
                 chosen = flag.split_once('=').map(|(_, compiler)| compiler.to_owned());
             }
@@ -37,9 +37,9 @@ pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsStrin
         }
     }
     let compiler = compiler(language, chosen)?;
-    let (include, lib) = (prefix.join("include"), prefix.join("lib"));
+    let (include, lib) = (prefix.join(abi.include_folder()), prefix.join("lib"));
     let compile = [joined("-I", &include)];
-    let link = link_flags(&lib);
+    let link = link_flags(&lib, abi);
     let may_link = !passed.iter().any(|argument| NOT_LINKING.iter().any(|flag| argument == flag));
     let command = |linking: bool| {
         [&compiler[..], &compile, &passed, if linking { &link } else { &[] }].concat()
@@ -54,7 +54,7 @@ pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsStrin
         Some("showme:command") => compiler,
         Some("showme:incdirs") => vec![include.into()],
         Some("showme:libdirs") => vec![lib.into()],
-        Some("showme:libs") => vec!["mpi".into()],
+        Some("showme:libs") => vec![abi.library().into()],
         Some("showme:version") => return print(format!("{name}: {}\n", version_line()).as_bytes()),
         Some(unknown) => bail!("unknown flag -{unknown}"),
         None => {
@@ -109,7 +109,7 @@ fn compiler(language: Language, chosen: Option<String>) -> Result<Vec<OsString>>
         .collect())
 }
 
-fn link_flags(lib: &Path) -> Vec<OsString> {
+fn link_flags(lib: &Path, abi: Abi) -> Vec<OsString> {
     let mut flags = vec![joined("-L", lib)];
     if lib.as_os_str().as_bytes().contains(&b',') {
         // `-Wl,` would split the path.
@@ -118,7 +118,7 @@ fn link_flags(lib: &Path) -> Vec<OsString> {
         flags.push(joined("-Wl,-rpath,", lib));
     }
     // RUNPATH yields to LD_LIBRARY_PATH, so a program follows the mpiexec that starts it.
-    flags.extend(["-Wl,--enable-new-dtags".into(), "-lmpi".into()]);
+    flags.extend(["-Wl,--enable-new-dtags".into(), format!("-l{}", abi.library()).into()]);
     flags
 }
 

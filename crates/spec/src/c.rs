@@ -1,11 +1,10 @@
 //! Generates `mpi.h` and `mpi-ext.h`.
 
-use crate::MPICH_RELEASE;
 use crate::table::{Constant, Definition, Direction, Form, Kind, Parameter, Passing, Returns};
 use crate::table::{Table, Type, Value};
+use crate::{Abi, MPICH_RELEASE};
 
-const PROLOGUE: &str = r#"/* Muster's MPI interface, with the ABI of MPICH. Generated from the API table. */
-#ifndef MPI_INCLUDED
+const PROLOGUE: &str = r#"#ifndef MPI_INCLUDED
 #define MPI_INCLUDED
 
 #include <stdint.h>
@@ -33,6 +32,10 @@ const MPICH_MACROS: &str = "\
 #define MPICH_CALC_VERSION(major, minor, revision, type, patch) \\
     (10000000 * (major) + 100000 * (minor) + 1000 * (revision) + 100 * (type) + (patch))
 #define MPI_FILE_DEFINED
+#define MPIO_USES_MPI_REQUEST
+#define MPIO_Request MPI_Request
+#define MPIO_Test MPI_Test
+#define MPIO_Wait MPI_Wait
 ";
 
 /// What mpi4py, built from source, must be told before it calls the fault tolerance functions.
@@ -74,19 +77,28 @@ const EPILOGUE: &str = "
 #endif
 ";
 
-pub fn header(table: &Table) -> String {
+fn mpich_identity() -> String {
     let [major, minor, patch] = MPICH_RELEASE;
     let number = 10_000_000 * major + 100_000 * minor + 1000 * patch + 300;
+    format!(
+        "#define MPICH_NAME {major}\n#define MPICH_VERSION \"{major}.{minor}.{patch}\"\n\
+         #define MPICH_NUMVERSION {number}\n{MPICH_MACROS}"
+    )
+}
+
+pub fn header(table: &Table) -> String {
+    let (abi, identity) = match table.abi {
+        Abi::Mpich => ("the ABI of MPICH", mpich_identity()),
+        Abi::Standard => ("the standard ABI", String::new()),
+    };
     let mut lines = vec![
+        format!("/* Muster's MPI interface, with {abi}. Generated from the API table. */"),
         format!("{PROLOGUE}#define MUSTER_VERSION \"{}\"", env!("CARGO_PKG_VERSION")),
-        format!("#define MPICH_NAME {major}"),
-        format!("#define MPICH_VERSION \"{major}.{minor}.{patch}\""),
-        format!("#define MPICH_NUMVERSION {number}"),
-        MPICH_MACROS.into(),
+        identity,
     ];
     lines.extend(table.types.iter().map(|t| typedef(table, t)));
     lines.push(String::new());
-    let callbacks = table.callbacks.iter().map(|callback| callback.plain());
+    let callbacks = table.callbacks.iter().filter(|it| table.declares(it)).map(|it| it.plain());
     lines.extend(callbacks.map(|c| format!("typedef {};", declaration(c, &c.name()))));
     lines.push(String::new());
     lines.extend(table.constants.iter().filter_map(|constant| definition(table, constant)));
@@ -102,7 +114,7 @@ pub fn header(table: &Table) -> String {
     for prefix in ["", "P"] {
         lines.push(String::new());
         let prototype = |form: Form| declaration(form, &format!("{prefix}{}", form.name())) + ";";
-        lines.extend(table.forms().map(prototype));
+        lines.extend(table.forms().filter(|form| table.declares(form.function)).map(prototype));
         lines.push(String::new());
         lines.extend(table.forms().filter_map(|form| conversion_macro(form, prefix)));
     }

@@ -1,12 +1,14 @@
 //! Reads the API table in `spec/` and generates the C header and the library's exports from it.
 //!
-//! The table is embedded, and every generator returns text: this crate touches no files.
+//! The table is embedded, and every generator returns text: only [`build_script`] touches files.
 
+mod build_script;
 mod c;
 mod probe;
 mod rust;
 mod table;
 
+pub use build_script::build_script;
 use table::Table;
 
 /// An application binary interface that the table describes.
@@ -14,6 +16,35 @@ use table::Table;
 pub enum Abi {
     /// That of `libmpi.so.12`.
     Mpich,
+    /// That of MPI-5.0, and of `libmpi_abi.so.1`.
+    Standard,
+}
+
+impl Abi {
+    pub const ALL: [Self; 2] = [Self::Mpich, Self::Standard];
+
+    /// The library's name for the linker's `-l`.
+    pub fn library(self) -> &'static str {
+        match self {
+            Self::Mpich => "mpi",
+            Self::Standard => "mpi_abi",
+        }
+    }
+
+    pub fn soname(self) -> &'static str {
+        match self {
+            Self::Mpich => "libmpi.so.12",
+            Self::Standard => "libmpi_abi.so.1",
+        }
+    }
+
+    /// Where its `mpi.h` is, under an install's prefix.
+    pub fn include_folder(self) -> &'static str {
+        match self {
+            Self::Mpich => "include",
+            Self::Standard => "include/mpi_abi",
+        }
+    }
 }
 
 /// The release of MPICH whose ABI we match, as major, minor and patch.

@@ -1,5 +1,6 @@
 //! Generates the C program that compares a header with the table.
 
+use crate::Abi;
 use crate::c::declaration;
 use crate::table::{Constant, Definition, Table, Type, Value};
 
@@ -12,8 +13,9 @@ const PROLOGUE: &str = r#"#include <mpi.h>
 #define NUMBER(value) printf("%s %lld\n", #value, (long long)(intptr_t)(value))
 #define TEXT(value) printf("%s %s\n", #value, value)
 
-int main(void) {
-TEXT(MPICH_VERSION);
+int main(void) {"#;
+
+const MPICH_IDENTITY: &str = r#"TEXT(MPICH_VERSION);
 NUMBER(MPICH);
 NUMBER(MPICH_NAME);
 NUMBER(MPICH_NUMVERSION);
@@ -21,6 +23,7 @@ NUMBER(MPICH_CALC_VERSION(1, 2, 3, MPICH_RELEASE_TYPE_RC, 4));"#;
 
 pub fn program(table: &Table) -> String {
     let mut lines = vec![PROLOGUE.to_owned()];
+    lines.extend((table.abi == Abi::Mpich).then(|| MPICH_IDENTITY.to_owned()));
     for Type { name, definition } in &table.types {
         lines.push(format!("NUMBER(sizeof({name})); NUMBER(_Alignof({name}));"));
         match definition {
@@ -42,11 +45,11 @@ pub fn program(table: &Table) -> String {
             Value::Variable { .. } => format!("HAS_TYPE(&{name}, {c_type} const *);"),
         });
     }
-    for callback in &table.callbacks {
+    for callback in table.callbacks.iter().filter(|callback| table.declares(callback)) {
         let pointer = declaration(callback.plain(), "(*)");
         lines.push(format!("HAS_TYPE(({} *)0, {pointer});", callback.name));
     }
-    for form in table.forms() {
+    for form in table.forms().filter(|form| table.declares(form.function)) {
         let (name, pointer) = (form.name(), declaration(form, "(*)"));
         let checks = format!("HAS_TYPE(&{name}, {pointer});\nHAS_TYPE(&P{name}, {pointer});");
         lines.push(match form.function.ours {

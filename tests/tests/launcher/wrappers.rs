@@ -53,7 +53,6 @@ fn unknown_probes_fail() {
         .exited_with(1)
         .said(&["-showme:everything"])
         .printed(NOTHING);
-    shell("mpicc -mpi-abi a.c").run().exited_with(1).said(&["-mpi-abi is not supported"]);
     assert!(!shell("mpicc --cray-print-opts=all").run().status.success());
 }
 

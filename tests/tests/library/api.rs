@@ -51,6 +51,31 @@ cases! {
         a_blocking_one_may_overtake_a_nonblocking_one: once [3];
         a_persistent_reduction_outlives_its_operation_and_datatype: everywhere [1, 5];
     }
+    topologies {
+        a_grid_and_its_parts: once [7];
+        neighbours_in_a_grid: everywhere [1, 2, 6];
+        a_graph_with_repeated_edges: everywhere [4];
+        a_distributed_graph: everywhere [1, 2, 5];
+        large_blocks_cross: everywhere [1, 2, 3];
+        bad_input: once [2];
+    }
+    partitions {
+        the_two_sides_cut_differently: everywhere [1, 2];
+        a_partition_arrives_before_the_others_are_ready: everywhere [2];
+        pairs_form_in_the_order_of_creation: everywhere [2];
+        threads_share_a_request: everywhere [2];
+        nothing_to_move: once [1];
+        bad_input: once [1];
+    }
+    buffers {
+        only_the_nearest_buffer_counts: once [1];
+        a_flush_waits_only_for_earlier_messages: once [1];
+    }
+    surroundings {
+        splits_follow_the_binding: once [3];
+        the_abi_describes_itself: once [1];
+        handles_survive_as_integers: once [1];
+    }
     profiling {
         sees_each_call_once: once [2];
     }

@@ -44,6 +44,17 @@ fn blocked_collectives_return() {
 }
 
 #[test]
+fn neighbourhoods_partitions_and_flushes_end() {
+    for (ranks, name, case) in
+        [(3, "topologies", "a_neighbour_is_lost"), (2, "partitions", "a_peer_is_lost")]
+    {
+        survives(ranks, name, &[case, "revoke"], &[]);
+        survives(ranks, name, &[case, "kill"], &[0]);
+    }
+    survives(2, "buffers", &["a_flush_ends_with_the_receiver"], &[0]);
+}
+
+#[test]
 fn wildcards_stay_posted() {
     survives(2, "faults", &["wildcard_stays_posted"], &[1]);
     survives(2, "faults", &["a_wildcard_send_receive_stays_posted"], &[1]);

@@ -8,6 +8,7 @@ mod fabrics;
 mod faults;
 mod files;
 mod messages;
+mod standard_abi;
 mod waiting;
 
 use std::sync::{PoisonError, RwLock};

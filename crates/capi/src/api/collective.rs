@@ -6,6 +6,7 @@ use muster_datatype::displaced;
 use muster_engine::coll::{Collective, Persistent, Reduction, Root};
 use muster_engine::{Blocks, Buffer, Comm};
 
+use super::blocks::{Types, equal, mixed, total, varying};
 use super::prelude::*;
 use crate::check;
 use crate::memory::{Base, buffer};
@@ -40,9 +41,10 @@ macro_rules! collectives {
     )+};
 }
 
+pub(super) use collectives;
+
 type RootArg = Arg<c_int>;
 type OpArg = Arg<MPI_Op>;
-type Types = Arg<*const MPI_Datatype>;
 
 collectives! {
     barrier, ibarrier, barrier_init() |comm| Collective::Barrier;
@@ -57,7 +59,7 @@ collectives! {
         sendbuf: Input, sendcount: Count, sendtype: TypeArg,
         recvbuf: Output, recvcount: Count, recvtype: TypeArg, root: RootArg
     ) |comm| {
-        let all = || equal(recvbuf.into(), recvcount, recvtype, comm);
+        let all = || equal(recvbuf.into(), recvcount, recvtype, comm.peers().size());
         let (send, recv, root) = rooted((sendbuf.into(), sendcount, sendtype), all, root, comm)?;
         Collective::Gather { send, recv, root, equal: true }
     };
@@ -67,7 +69,7 @@ collectives! {
         recvcounts: Arg<*const impl Int>, displs: Arg<*const impl Int>, recvtype: TypeArg,
         root: RootArg
     ) |comm| {
-        let all = || varying(recvbuf.into(), recvcounts, displs, recvtype, comm);
+        let all = || varying(recvbuf.into(), recvcounts, displs, recvtype, comm.peers().size());
         let (send, recv, root) = rooted((sendbuf.into(), sendcount, sendtype), all, root, comm)?;
         Collective::Gather { send, recv, root, equal: false }
     };
@@ -76,7 +78,7 @@ collectives! {
         sendbuf: Input, sendcount: Count, sendtype: TypeArg,
         recvbuf: Output, recvcount: Count, recvtype: TypeArg, root: RootArg
     ) |comm| {
-        let all = || equal(sendbuf.into(), sendcount, sendtype, comm);
+        let all = || equal(sendbuf.into(), sendcount, sendtype, comm.peers().size());
         let (recv, send, root) = rooted((recvbuf.into(), recvcount, recvtype), all, root, comm)?;
         Collective::Scatter { send, recv, root, equal: true }
     };
@@ -85,7 +87,7 @@ collectives! {
         sendbuf: Input, sendcounts: Arg<*const impl Int>, displs: Arg<*const impl Int>,
         sendtype: TypeArg, recvbuf: Output, recvcount: Count, recvtype: TypeArg, root: RootArg
     ) |comm| {
-        let all = || varying(sendbuf.into(), sendcounts, displs, sendtype, comm);
+        let all = || varying(sendbuf.into(), sendcounts, displs, sendtype, comm.peers().size());
         let (recv, send, root) = rooted((recvbuf.into(), recvcount, recvtype), all, root, comm)?;
         Collective::Scatter { send, recv, root, equal: false }
     };
@@ -94,7 +96,7 @@ collectives! {
         sendbuf: Input, sendcount: Count, sendtype: TypeArg,
         recvbuf: Output, recvcount: Count, recvtype: TypeArg
     ) |comm| {
-        let recv = equal(recvbuf.into(), recvcount, recvtype, comm)?;
+        let recv = equal(recvbuf.into(), recvcount, recvtype, comm.peers().size())?;
         let send = own((sendbuf.into(), sendcount, sendtype), &recv, comm)?;
         Collective::Allgather { send, recv }
     };
@@ -103,7 +105,7 @@ collectives! {
         sendbuf: Input, sendcount: Count, sendtype: TypeArg, recvbuf: Output,
         recvcounts: Arg<*const impl Int>, displs: Arg<*const impl Int>, recvtype: TypeArg
     ) |comm| {
-        let recv = varying(recvbuf.into(), recvcounts, displs, recvtype, comm)?;
+        let recv = varying(recvbuf.into(), recvcounts, displs, recvtype, comm.peers().size())?;
         let send = own((sendbuf.into(), sendcount, sendtype), &recv, comm)?;
         Collective::Allgather { send, recv }
     };
@@ -112,9 +114,9 @@ collectives! {
         sendbuf: Input, sendcount: Count, sendtype: TypeArg,
         recvbuf: Output, recvcount: Count, recvtype: TypeArg
     ) |comm| {
-        let send = |base| equal(base, sendcount, sendtype, comm);
+        let send = |base| equal(base, sendcount, sendtype, comm.peers().size());
         let send = unless_in_place(sendbuf.into(), comm, send)?;
-        exchange(send, equal(recvbuf.into(), recvcount, recvtype, comm)?)?
+        exchange(send, equal(recvbuf.into(), recvcount, recvtype, comm.peers().size())?)?
     };
 
     alltoallv, ialltoallv, alltoallv_init(
@@ -123,9 +125,9 @@ collectives! {
         recvbuf: Output, recvcounts: Arg<*const impl Int>, rdispls: Arg<*const impl Int>,
         recvtype: TypeArg
     ) |comm| {
-        let send = |base| varying(base, sendcounts, sdispls, sendtype, comm);
+        let send = |base| varying(base, sendcounts, sdispls, sendtype, comm.peers().size());
         let send = unless_in_place(sendbuf.into(), comm, send)?;
-        exchange(send, varying(recvbuf.into(), recvcounts, rdispls, recvtype, comm)?)?
+        exchange(send, varying(recvbuf.into(), recvcounts, rdispls, recvtype, comm.peers().size())?)?
     };
 
     alltoallw, ialltoallw, alltoallw_init(
@@ -134,9 +136,9 @@ collectives! {
         recvbuf: Output, recvcounts: Arg<*const impl Int>, rdispls: Arg<*const impl Int>,
         recvtypes: Types
     ) |comm| {
-        let send = |base| mixed(base, sendcounts, sdispls, sendtypes, comm);
+        let send = |base| mixed(base, sendcounts, sdispls, sendtypes, comm.peers().size());
         let send = unless_in_place(sendbuf.into(), comm, send)?;
-        exchange(send, mixed(recvbuf.into(), recvcounts, rdispls, recvtypes, comm)?)?
+        exchange(send, mixed(recvbuf.into(), recvcounts, rdispls, recvtypes, comm.peers().size())?)?
     };
 
     reduce, ireduce, reduce_init(
@@ -173,58 +175,6 @@ collectives! {
         let counts = vec![recvcount.natural(MPI_ERR_COUNT)?; comm.size()];
         scattered(sendbuf, recvbuf, counts, datatype, op, comm)?
     };
-}
-
-/// A block of `count` items for each peer.
-#[inline]
-fn equal(base: Base, count: Count, datatype: TypeArg, comm: &Comm) -> Result<Blocks> {
-    let (each, map) = (count.natural(MPI_ERR_COUNT)?, datatype::committed(datatype)?);
-    let total = total(each.checked_mul(comm.peers().size()), count.name())?;
-    Ok(Blocks::Equal { all: base.items(0, total, &map)?, each })
-}
-
-/// The items of all blocks. Those of an empty datatype can overflow though their bytes do not.
-#[inline]
-fn total(sum: Option<usize>, name: impl std::fmt::Display) -> Result<usize> {
-    sum.ok_or_else(|| error!(MPI_ERR_COUNT, "{name}: the sum over all ranks overflows"))
-}
-
-/// The blocks of a `v` form, whose displacements count items.
-fn varying(
-    base: Base,
-    counts: Arg<*const impl Int>,
-    displs: Arg<*const impl Int>,
-    datatype: TypeArg,
-    comm: &Comm,
-) -> Result<Blocks> {
-    let (map, peers) = (datatype::committed(datatype)?, comm.peers().size());
-    let blocks =
-        counts.array(peers)?.iter().zip(displs.array(peers)?.iter()).map(|(count, displ)| {
-            let offset = map.extent().wrapping_mul(displ.widen().get() as isize);
-            base.items(offset, count.natural(MPI_ERR_COUNT)?, &map)
-        });
-    blocks.collect::<Result<_>>().map(Blocks::Varying)
-}
-
-/// The blocks of a `w` form, whose displacements count bytes. An empty one needs no datatype.
-fn mixed(
-    base: Base,
-    counts: Arg<*const impl Int>,
-    displs: Arg<*const impl Int>,
-    types: Types,
-    comm: &Comm,
-) -> Result<Blocks> {
-    let peers = comm.peers().size();
-    let (counts, displs, types) = (counts.array(peers)?, displs.array(peers)?, types.array(peers)?);
-    let blocks = (0..peers).map(|peer| match counts.get(peer).natural(MPI_ERR_COUNT)? {
-        0 => Ok(Buffer::empty()),
-        count => base.items(
-            displs.get(peer).widen().get() as isize,
-            count,
-            &*datatype::committed(types.get(peer))?,
-        ),
-    });
-    blocks.collect::<Result<_>>().map(Blocks::Varying)
 }
 
 /// What `describe` makes of a buffer, unless it is `MPI_IN_PLACE` on an intracommunicator.

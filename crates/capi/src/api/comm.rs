@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_engine::{Comm, Group, Similarity, Split};
 
+use super::hardware::RESOURCE_TYPE;
 use super::prelude::*;
 use crate::check;
 use crate::object::comm::{self, COMMS, extras};
@@ -84,6 +85,7 @@ pub fn comm_set_info(comm: CommArg, hints: Arg<MPI_Info>) -> Result {
 pub fn comm_get_info(comm: CommArg, info_used: Out<MPI_Info>) -> Result {
     let (kept, mut used) = (extras(&*comm::local(comm)?).hints.lock().clone(), Info::default());
     ASSERTIONS.iter().for_each(|&key| used.set(key, kept.get(key).unwrap_or(b"false")));
+    kept.get(RESOURCE_TYPE).inspect(|&kind| used.set(RESOURCE_TYPE, kind));
     used.set("mpi_memory_alloc_kinds", "mpi,system");
     info_used.put(INFOS.insert(used.into())?)
 }
@@ -93,6 +95,9 @@ fn adopt_duplicate(copy: Arc<Comm>, parent: &Comm, hints: &Info, newcomm: Out<MP
     newcomm.set(MPI_COMM_NULL);
     let (handle, parent) = (comm::adopt(Some(Arc::clone(&copy)), parent)?, extras(parent));
     keep_hints(&copy, hints);
+    if let Some(placement) = parent.placement.get() {
+        extras(&copy).placement.get_or_init(|| Arc::clone(placement));
+    }
     let copied = parent.attributes.copy_to(parent.handle, &extras(&copy).attributes, handle);
     copied.inspect_err(|_| comm::release(handle))?;
     newcomm.put(handle)
@@ -153,27 +158,6 @@ pub fn comm_split(
         _ => Some(color.natural(MPI_ERR_ARG)? as u32),
     };
     make(&parent, engine().split(&parent, Split { color, key: key.get() }), newcomm)
-}
-
-/// No finer part of the hardware than a host is told apart.
-pub fn comm_split_type(
-    comm: CommArg,
-    split_type: Arg<c_int>,
-    key: Arg<c_int>,
-    hints: Arg<MPI_Info>,
-    newcomm: Out<MPI_Comm>,
-) -> Result {
-    let (parent, hints) = (comm::hold(comm)?, info::hints(hints)?);
-    let by_host = match split_type.get() {
-        MPI_COMM_TYPE_SHARED => true,
-        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
-            hints.get("mpi_hw_resource_type") == Some(b"mpi_shared_memory")
-        }
-        MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => false,
-        other => return Err(error!(MPI_ERR_ARG, "split_type is {other}, which is no split type")),
-    };
-    let split = Split { color: by_host.then(|| engine().host()), key: key.get() };
-    make(&parent, engine().split(&parent, split), newcomm)
 }
 
 fn subgroup(handle: Arg<MPI_Group>, parent: &Comm) -> Result<Group> {

@@ -79,6 +79,8 @@ pub fn type_match_size(
         MPI_TYPECLASS_INTEGER => TypeClass::Integer,
         MPI_TYPECLASS_REAL => TypeClass::Real,
         MPI_TYPECLASS_COMPLEX => TypeClass::Complex,
+        #[cfg(abi = "standard")]
+        MPIX_TYPECLASS_LOGICAL => TypeClass::Logical,
         other => return Err(error!(MPI_ERR_ARG, "typeclass is {other}, which is no type class")),
     };
     datatype.put(datatype::handle_of(Basic::match_size(class, size.get().into())?))

@@ -69,11 +69,6 @@ pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {
     subversion.put(MPI_SUBVERSION)
 }
 
-pub fn abi_get_version(major: Out<c_int>, minor: Out<c_int>) -> Result {
-    major.set(ABI_VERSION.0);
-    minor.put(ABI_VERSION.1)
-}
-
 pub fn get_library_version(version: Arg<*mut c_char>, resultlen: Out<c_int>) -> Result {
     let text = format!("{IDENTITY}Muster {}\n", env!("CARGO_PKG_VERSION"));
     resultlen.put(version.write_text(text.as_bytes(), MPI_MAX_LIBRARY_VERSION_STRING)?)
@@ -113,17 +108,3 @@ pub fn alloc_mem(size: Arg<MPI_Aint>, hints: Arg<MPI_Info>, baseptr: Out<*mut c_
 pub fn free_mem(base: Output) -> Result {
     memory::free(base.into())
 }
-
-/// Buffers are host memory only.
-pub fn x_gpu_query_support(gpu_type: Arg<c_int>, is_supported: Out<c_int>) -> Result {
-    let (kinds, kind) =
-        ([MPIX_GPU_SUPPORT_CUDA, MPIX_GPU_SUPPORT_ZE, MPIX_GPU_SUPPORT_HIP], gpu_type.get());
-    ensure!(kinds.contains(&kind), MPI_ERR_ARG, "gpu_type is {kind}, which is no kind of GPU");
-    is_supported.put(x_query_cuda_support())
-}
-
-pub fn x_query_cuda_support() -> c_int {
-    false.into()
-}
-
-pub use {x_query_cuda_support as x_query_hip_support, x_query_cuda_support as x_query_ze_support};

@@ -90,7 +90,7 @@ pub fn file_close(fh: Out<MPI_File>) -> Result {
     if let Some((id, _)) = object.split.lock().take() {
         engine().release(id)?;
     }
-    FILES.release(fh.get().narrow().get());
+    FILES.release(fh.get().get());
     fh.set(MPI_FILE_NULL);
     closed.map_err(|error| error.on_file(&object))
 }

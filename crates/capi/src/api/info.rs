@@ -5,10 +5,13 @@ use crate::object::info::{self, INFOS, Info};
 
 type Text = Arg<*const c_char>;
 
+/// The standard ABI's `MPI_MAX_INFO_KEY` counts the terminator, and MPICH's does not.
+const LONGEST_KEY: c_int = 255;
+
 fn checked_key(key: Text) -> Result<Vec<u8>> {
     let (text, limit) = (
         key.bytes().map_err(|_| error!(MPI_ERR_INFO_KEY, "key is a null pointer"))?,
-        MPI_MAX_INFO_KEY as usize,
+        LONGEST_KEY as usize,
     );
     let len = text.len();
     ensure!(
@@ -109,5 +112,5 @@ pub fn info_get_nthkey(info: Arg<MPI_Info>, n: Arg<c_int>, key: Arg<*mut c_char>
     let (info, n) = (info::get(info)?, n.natural(MPI_ERR_ARG)?);
     let entries = &info.lock().0;
     ensure!(n < entries.len(), MPI_ERR_ARG, "n is {n}, but info has {} keys", entries.len());
-    key.write_text(&entries[n].0, MPI_MAX_INFO_KEY + 1).map(drop)
+    key.write_text(&entries[n].0, LONGEST_KEY + 1).map(drop)
 }

@@ -3,7 +3,11 @@
 
 #![expect(clippy::too_many_arguments, reason = "the signatures are the standard's")]
 
+mod abi;
 mod attribute;
+mod blocks;
+mod buffer;
+mod cartesian;
 mod collective;
 mod comm;
 mod completion;
@@ -14,20 +18,30 @@ mod errors;
 mod fault;
 mod file;
 mod file_access;
+#[cfg(abi = "mpich")]
+mod fortran;
+mod gpu;
+mod graph;
 mod group;
+mod hardware;
 mod info;
+mod neighbor;
 mod op;
 mod p2p;
 mod pack;
+mod partitioned;
 mod probe;
 mod process;
 mod status;
 mod topology;
 mod type_create;
 
+#[cfg(abi = "mpich")]
+pub use fortran::*;
 pub use {
-    attribute::*, collective::*, comm::*, completion::*, convert::*, datatype::*, environment::*,
-    errors::*, fault::*, file::*, file_access::*, group::*, info::*, op::*, p2p::*, pack::*,
+    abi::*, attribute::*, buffer::*, cartesian::*, collective::*, comm::*, completion::*,
+    convert::*, datatype::*, environment::*, errors::*, fault::*, file::*, file_access::*, gpu::*,
+    graph::*, group::*, hardware::*, info::*, neighbor::*, op::*, p2p::*, pack::*, partitioned::*,
     probe::*, process::*, status::*, topology::*, type_create::*,
 };
 

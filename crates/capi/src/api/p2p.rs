@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use muster_engine::{Buffer, Comm, Mode, RequestId, SendPool, SendRecv, Source};
-use parking_lot::Mutex;
+use muster_engine::{Buffer, Comm, Mode, RequestId, SendRecv, Source};
 
 use super::prelude::*;
-use crate::callback::Opaque;
 use crate::check;
 use crate::memory::buffer;
 use crate::object::status::StatusOut;
-use crate::object::{comm, request};
+use crate::object::{buffer, comm, request};
 use crate::table::Ref;
 
 pub(super) type Rank = Arg<c_int>;
@@ -47,7 +45,7 @@ impl Outgoing {
         let Self { ref buffer, dest, tag } = *self;
         match mode {
             Some(mode) => Ok(engine().send(comm, dest, tag, buffer, mode)?),
-            None => Ok(engine().bsend(&attached_pool(), comm, dest, tag, buffer)?),
+            None => Ok(engine().bsend(&buffer::pool_for(comm), comm, dest, tag, buffer)?),
         }
     }
 
@@ -100,41 +98,6 @@ sends! {
 
 // A ready send gains nothing from its promise, and need not fail if the promise is broken.
 pub use {isend as irsend, send as rsend, send_init as rsend_init};
-
-struct Attached {
-    pool: Arc<SendPool>,
-    address: Opaque,
-    size: i64,
-}
-
-static ATTACHED: Mutex<Option<Attached>> = Mutex::new(None);
-
-fn attached_pool() -> Arc<SendPool> {
-    ATTACHED.lock().as_ref().map_or_else(|| SendPool::new(0), |attached| Arc::clone(&attached.pool))
-}
-
-pub fn buffer_attach(buffer: Output, size: Count) -> Result {
-    let (capacity, size) = match buffer.get().addr() {
-        MPI_BUFFER_AUTOMATIC => (usize::MAX, 0),
-        _ => (size.natural(MPI_ERR_ARG)?, size.get()),
-    };
-    ensure!(capacity == 0 || !buffer.get().is_null(), MPI_ERR_BUFFER, "buffer is a null pointer");
-    let mut attached = ATTACHED.lock();
-    ensure!(attached.is_none(), MPI_ERR_BUFFER, "a buffer is attached already");
-    *attached =
-        Some(Attached { pool: SendPool::new(capacity), address: Opaque(buffer.get()), size });
-    Ok(())
-}
-
-/// With nothing attached it gives a null buffer, which libraries rely on to save and restore one.
-pub fn buffer_detach(buffer_addr: Out<*mut c_void>, size: Out<impl Int>) -> Result {
-    let attached = ATTACHED.lock().take();
-    if let Some(attached) = &attached {
-        engine().wait_until(|| attached.pool.is_empty().then_some(()));
-    }
-    buffer_addr.set(attached.as_ref().map_or(std::ptr::null_mut(), |attached| attached.address.0));
-    size.put_or_undefined(Some(attached.map_or(0, |attached| attached.size)))
-}
 
 /// The communicator and what a receive or a probe accepts on it.
 #[inline(always)]

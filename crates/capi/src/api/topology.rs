@@ -1,45 +1,82 @@
-//! Process topologies.
+//! What the three kinds of virtual topology share.
+
+use muster_engine::coll::topology::Topology;
+use muster_engine::{Comm, Group};
 
 use super::prelude::*;
-use crate::object::comm;
+use crate::object::comm::{self, Placement, extras};
 
-/// No call that gives a communicator a topology is implemented.
+pub(super) type Ints = Arg<*const c_int>;
+pub(super) type IntsOut = Arg<*mut c_int>;
+
 pub fn topo_test(comm: CommArg, status: Out<c_int>) -> Result {
-    comm::local(comm)?;
-    status.put(MPI_UNDEFINED)
+    let comm = comm::local(comm)?;
+    status.put(match extras(&comm).placement.get().map(|placement| &placement.topology) {
+        Some(Topology::Cartesian(_)) => MPI_CART,
+        Some(Topology::Graph(_)) => MPI_GRAPH,
+        Some(Topology::Distributed(_)) => MPI_DIST_GRAPH,
+        None => MPI_UNDEFINED,
+    })
 }
 
-pub fn dims_create(nnodes: Arg<c_int>, ndims: Arg<c_int>, dims: Arg<*mut c_int>) -> Result {
-    let (total, dims) = (nnodes.natural(MPI_ERR_ARG)?, dims.array(ndims.natural(MPI_ERR_DIMS)?)?);
-    ensure!(total > 0, MPI_ERR_ARG, "nnodes is 0, but must be positive");
-    let given: Vec<_> =
-        dims.0.iter().map(|dim| dim.natural(MPI_ERR_DIMS)).collect::<Result<_>>()?;
-    let fixed = given.iter().fold(1, |product: usize, &dim| product.saturating_mul(dim.max(1)));
-    let open: Vec<_> = (0..given.len()).filter(|&index| given[index] == 0).collect();
-    let fits = if open.is_empty() { total == fixed } else { total.is_multiple_of(fixed) };
-    ensure!(fits, MPI_ERR_DIMS, "nnodes is {total}, but the fixed dims multiply to {fixed}");
-    let rest = total / fixed;
-    let small = (1..=rest.isqrt()).filter(|&divisor| rest.is_multiple_of(divisor));
-    let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, rest / divisor]).collect();
-    divisors.sort_unstable();
-    divisors.dedup();
-    let mut factors = balanced(rest, open.len(), &divisors).expect("a number is its own factor");
-    open.into_iter().for_each(|index| dims.set(index, factors.pop().unwrap_or(1) as c_int));
+/// Calls `act` with the topology and this process's rank. It gives `None` unless that is a `kind`.
+pub(super) fn with_topology<R>(
+    handle: CommArg,
+    kind: &str,
+    act: impl FnOnce(&Topology, usize) -> Option<Result<R>>,
+) -> Result<R> {
+    let (comm, name) = (comm::local(handle)?, handle.name());
+    let result = extras(&comm).placement.get().and_then(|it| act(&it.topology, comm.rank()));
+    result.unwrap_or_else(|| Err(error!(MPI_ERR_TOPOLOGY, "{name} has no {kind} topology")))
+}
+
+/// Makes a communicator of `group` that has `topology`.
+pub(super) fn give(
+    parent: &Comm,
+    group: &Group,
+    topology: Topology,
+    newcomm: Out<MPI_Comm>,
+) -> Result {
+    newcomm.set(MPI_COMM_NULL);
+    let made = engine().block_on(engine().create(parent, group))?;
+    let handle = comm::adopt(made.clone(), parent)?;
+    if let Some(made) = made {
+        let neighbors = topology.neighbors(made.rank());
+        extras(&made).placement.get_or_init(|| Placement { topology, neighbors }.into());
+    }
+    newcomm.put(handle)
+}
+
+fn check_fits(nodes: usize, comm: &Comm) -> Result {
+    let size = comm.size();
+    ensure!(nodes <= size, MPI_ERR_ARG, "the topology needs {nodes} ranks, but there are {size}");
     Ok(())
 }
 
-/// At most `parts` of the `divisors` that multiply to `number`, smallest first and without ones.
-/// The largest is as small as it can be, then the next largest, and so on.
-fn balanced(number: usize, parts: usize, divisors: &[usize]) -> Option<Vec<usize>> {
-    if number == 1 {
-        return Some(Vec::new());
-    }
-    let suffices = |largest: usize| largest.saturating_pow(parts.min(64) as u32) >= number;
-    let usable =
-        |&(_, &largest): &(usize, &usize)| number.is_multiple_of(largest) && suffices(largest);
-    divisors.iter().enumerate().filter(usable).find_map(|(index, &largest)| {
-        let mut factors = balanced(number / largest, parts - 1, &divisors[..=index])?;
-        factors.push(largest);
-        Some(factors)
-    })
+/// As [`give`], for the first `nodes` ranks.
+pub(super) fn create_on_first(
+    nodes: usize,
+    parent: &Comm,
+    topology: Topology,
+    newcomm: Out<MPI_Comm>,
+) -> Result {
+    check_fits(nodes, parent)?;
+    give(parent, &parent.group().include(0..nodes as i64)?, topology, newcomm)
+}
+
+/// The rank that [`create_on_first`] would give.
+pub(super) fn map_to_first(nodes: usize, comm: &Comm, newrank: Out<c_int>) -> Result {
+    check_fits(nodes, comm)?;
+    newrank.put_or_undefined((comm.rank() < nodes).then_some(comm.rank() as i64))
+}
+
+/// Writes as many of the `values` as there is `room` for.
+pub(super) fn fill(
+    room: Arg<c_int>,
+    out: IntsOut,
+    values: impl ExactSizeIterator<Item = usize>,
+) -> Result {
+    let out = out.array(values.len().min(room.natural(MPI_ERR_ARG)?))?;
+    (0..out.0.len()).zip(values).for_each(|(index, value)| out.set(index, value as c_int));
+    Ok(())
 }

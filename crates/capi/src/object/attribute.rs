@@ -22,7 +22,10 @@ pub struct Key {
     functions: KeyFunctions,
 }
 
-static KEYS: Table<Key> = Table::new(Kind {
+/// A key is an `int` on both ABIs.
+pub type HeldKey = Held<Key, c_int>;
+
+static KEYS: Table<Key, c_int> = Table::new(Kind {
     number: 9,
     noun: "an attribute key",
     class: MPI_ERR_KEYVAL,
@@ -33,7 +36,7 @@ pub fn create_key(owner: Owner, functions: KeyFunctions) -> Result<c_int> {
     KEYS.insert(Key { owner, functions })
 }
 
-pub fn key(handle: Arg<c_int>, owner: Owner) -> Result<Held<Key>> {
+pub fn key(handle: Arg<c_int>, owner: Owner) -> Result<HeldKey> {
     let name = handle.name();
     ensure!(
         KEYS.get(handle)?.owner == owner,
@@ -53,14 +56,14 @@ pub fn free_key(handle: Arg<c_int>, owner: Owner) -> Result {
 
 #[derive(Clone)]
 struct Attribute {
-    key: Held<Key>,
+    key: HeldKey,
     value: Opaque,
     /// Its delete callback is running, and neither that nor another thread may start it again.
     leaving: bool,
 }
 
 impl Attribute {
-    fn stays_under(&self, key: &Held<Key>) -> bool {
+    fn stays_under(&self, key: &HeldKey) -> bool {
         self.key.handle() == key.handle() && !self.leaving
     }
 
@@ -75,11 +78,11 @@ impl Attribute {
 pub struct Attributes(Mutex<Vec<Attribute>>);
 
 impl Attributes {
-    pub fn get(&self, key: &Held<Key>) -> Option<Opaque> {
+    pub fn get(&self, key: &HeldKey) -> Option<Opaque> {
         self.0.lock().iter().rfind(|it| it.key.handle() == key.handle()).map(|it| it.value)
     }
 
-    pub fn set(&self, owner: c_int, key: Held<Key>, value: Opaque) -> Result {
+    pub fn set(&self, owner: Handle, key: HeldKey, value: Opaque) -> Result {
         // Another thread may set the key while the old value's callback runs.
         loop {
             self.delete(owner, &key)?;
@@ -92,18 +95,18 @@ impl Attributes {
     }
 
     /// The attribute stays if its callback fails.
-    pub fn delete(&self, owner: c_int, key: &Held<Key>) -> Result {
+    pub fn delete(&self, owner: Handle, key: &HeldKey) -> Result {
         self.delete_newest(owner, |it| it.stays_under(key)).map(drop)
     }
 
     /// Deletes all, newest first, as the standard demands of `MPI_COMM_SELF`.
-    pub fn clear(&self, owner: c_int) -> Result {
+    pub fn clear(&self, owner: Handle) -> Result {
         while self.delete_newest(owner, |it| !it.leaving)? {}
         Ok(())
     }
 
     /// False if no attribute is `chosen`.
-    fn delete_newest(&self, owner: c_int, chosen: impl Fn(&Attribute) -> bool) -> Result<bool> {
+    fn delete_newest(&self, owner: Handle, chosen: impl Fn(&Attribute) -> bool) -> Result<bool> {
         let claimed = self.0.lock().iter_mut().rfind(|it| chosen(it)).map(|it| {
             it.leaving = true;
             it.clone()
@@ -122,7 +125,7 @@ impl Attributes {
     }
 
     /// Gives a duplicate of `owner` what the keys' callbacks choose. If one fails, it gets none.
-    pub fn copy_to(&self, owner: c_int, target: &Self, target_handle: c_int) -> Result {
+    pub fn copy_to(&self, owner: Handle, target: &Self, target_handle: Handle) -> Result {
         let attributes = self.0.lock().clone();
         let copy = |attribute: Attribute| {
             // An earlier callback may have replaced or deleted it.

@@ -1,12 +1,15 @@
 //! Communicators: the engine's, with what the C API hangs on them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use muster_engine::coll::Neighbors;
+use muster_engine::coll::topology::Topology;
 use muster_engine::{Comm, Engine};
 use parking_lot::Mutex;
 
 use super::attribute::Attributes;
+use super::buffer::Attachment;
 use super::errhandler::Handler;
 use super::info::Info;
 use crate::abi::*;
@@ -32,6 +35,15 @@ pub struct Extras {
     pub name: Mutex<Vec<u8>>,
     pub hints: Mutex<Info>,
     pub attributes: Attributes,
+    /// Duplicates share it.
+    pub placement: OnceLock<Arc<Placement>>,
+    pub buffer: Attachment,
+}
+
+/// A virtual topology, and this process's neighbours in it.
+pub struct Placement {
+    pub topology: Topology,
+    pub neighbors: Arc<Neighbors>,
 }
 
 impl Extras {
@@ -53,6 +65,8 @@ fn attach(comm: &Comm, handle: MPI_Comm, handler: Handler, name: &str) {
         name,
         hints: Mutex::default(),
         attributes: Attributes::default(),
+        placement: OnceLock::new(),
+        buffer: Attachment::new(),
     };
     comm.attachment.get_or_init(|| Box::new(extras));
 }

@@ -17,12 +17,8 @@ use crate::arg::Arg;
 use crate::error::{Error, Result, error};
 use crate::table::{Kind, Table};
 
-pub static FILES: Table<Object> = Table::new(Kind {
-    number: 4,
-    noun: "a file",
-    class: MPI_ERR_FILE,
-    null: MPI_FILE_NULL as c_int,
-});
+pub static FILES: Table<Object, MPI_File> =
+    Table::new(Kind { number: 4, noun: "a file", class: MPI_ERR_FILE, null: MPI_FILE_NULL });
 
 /// That of `MPI_FILE_NULL`, which a new file inherits.
 static DEFAULT_HANDLER: LazyLock<Mutex<Handler>> =
@@ -50,28 +46,16 @@ pub fn adopt(file: Arc<File>, amode: c_int) -> Result<MPI_File> {
     let [etype, filetype] = [MPI_BYTE; 2].map(Ingredient::Predefined);
     let view = Seen { etype, filetype, datarep_name: "native".into(), datarep: Datarep::Native };
     let (view, handler) = (Arc::new(view).into(), DEFAULT_HANDLER.lock().clone().into());
-    let make = |handle| Object {
-        file,
-        handle: widen(handle),
-        amode,
-        handler,
-        view,
-        split: Mutex::default(),
-    };
-    FILES.insert_with(|handle| make(handle).into()).map(widen)
-}
-
-/// A file's handle is an `int` that has been widened to a pointer.
-pub fn widen(handle: c_int) -> MPI_File {
-    handle as u32 as MPI_File
+    let make = |handle| Object { file, handle, amode, handler, view, split: Mutex::default() };
+    FILES.insert_with(|handle| make(handle).into())
 }
 
 fn find(handle: MPI_File) -> Option<Arc<Object>> {
-    FILES.find(u32::try_from(handle).ok()? as c_int).map(|object| Arc::clone(&object))
+    FILES.find(handle).map(|object| Arc::clone(&object))
 }
 
 pub fn get(handle: Arg<MPI_File>) -> Result<Arc<Object>> {
-    find(handle.get()).ok_or_else(|| FILES.refuse(handle.narrow()))
+    find(handle.get()).ok_or_else(|| FILES.refuse(handle))
 }
 
 impl Object {

@@ -1,6 +1,7 @@
 //! The objects behind handles.
 
 pub mod attribute;
+pub mod buffer;
 pub mod comm;
 pub mod datarep;
 pub mod datatype;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use muster_engine::coll::partitioned::{PartitionedRecv, PartitionedSend};
 use muster_engine::{Comm, Outcome, RequestId};
 use parking_lot::Mutex;
 
@@ -12,7 +13,7 @@ use crate::arg::{Arg, Out};
 use crate::callback::RequestFunctions;
 use crate::error::{Error, Result, ensure, error};
 use crate::runtime::engine;
-use crate::table::{Kind, Table};
+use crate::table::{Bits, Kind, Table};
 
 static SPECIAL: Table<Special> = Table::new(Kind {
     number: 11,
@@ -28,6 +29,7 @@ pub enum Special {
     Persistent {
         start: Box<dyn Fn() -> Result<RequestId> + Send + Sync>,
         active: Mutex<Option<RequestId>>,
+        partitioned: Option<(Arc<Comm>, Partitioned)>,
     },
     Generalized {
         id: RequestId,
@@ -40,6 +42,12 @@ pub enum Special {
     },
 }
 
+#[derive(Clone)]
+pub enum Partitioned {
+    Send(Arc<PartitionedSend>),
+    Recv(Arc<PartitionedRecv>),
+}
+
 /// A generalized request ends when it is both complete and let go of, in either order.
 #[derive(Default)]
 pub struct Stage {
@@ -49,12 +57,12 @@ pub struct Stage {
 
 #[inline(always)]
 pub fn plain(id: RequestId) -> MPI_Request {
-    (PLAIN | id.bits()) as MPI_Request
+    MPI_Request::from_bits(PLAIN | id.bits())
 }
 
 #[inline(always)]
 pub fn as_plain(handle: MPI_Request) -> Option<RequestId> {
-    (handle as u32 & PLAIN == PLAIN).then_some(RequestId::from_bits(handle as u32))
+    (handle.bits() & PLAIN == PLAIN).then_some(RequestId::from_bits(handle.bits()))
 }
 
 pub fn persistent(
@@ -62,7 +70,19 @@ pub fn persistent(
     start: impl Fn(&Arc<Comm>) -> Result<RequestId> + Send + Sync + 'static,
 ) -> Result<MPI_Request> {
     let start = Box::new(move || start(&comm).map_err(|error| error.on(&comm)));
-    SPECIAL.insert(Special::Persistent { start, active: Mutex::default() })
+    SPECIAL.insert(Special::Persistent { start, active: Mutex::default(), partitioned: None })
+}
+
+pub fn partitioned(comm: Arc<Comm>, side: Partitioned) -> Result<MPI_Request> {
+    let partitioned = Some((Arc::clone(&comm), side.clone()));
+    let start = Box::new(move || {
+        let started = match &side {
+            Partitioned::Send(send) => send.start(),
+            Partitioned::Recv(receive) => receive.start(),
+        };
+        started.map_err(|cause| Error::from(cause).on(&comm))
+    });
+    SPECIAL.insert(Special::Persistent { start, active: Mutex::default(), partitioned })
 }
 
 pub fn generalized(functions: RequestFunctions) -> Result<MPI_Request> {
@@ -121,6 +141,13 @@ impl Request {
     #[inline(always)]
     pub fn is_active(&self) -> bool {
         self.id.is_some()
+    }
+
+    pub fn partitioned(&self) -> Option<&(Arc<Comm>, Partitioned)> {
+        match self.special.as_deref()? {
+            Special::Persistent { partitioned, .. } => partitioned.as_ref(),
+            _ => None,
+        }
     }
 
     /// Asks the engine about the operation in progress, if there is one.
@@ -182,7 +209,7 @@ impl Request {
 
     pub fn start(&self) -> Result {
         let name = self.handle.name();
-        let Some(Special::Persistent { start, active }) = self.special.as_deref() else {
+        let Some(Special::Persistent { start, active, .. }) = self.special.as_deref() else {
             return Err(error!(MPI_ERR_REQUEST, "{name} is not a persistent request"));
         };
         ensure!(self.id.is_none(), MPI_ERR_REQUEST, "{name} is active already");

@@ -1,4 +1,4 @@
-//! `MPI_Status`, whose hidden fields hold a byte count and the cancelled flag as MPICH's do.
+//! Where statuses go.
 
 use std::ffi::c_int;
 
@@ -7,24 +7,6 @@ use muster_engine::{Outcome, Source, Status};
 use crate::abi::*;
 use crate::arg::{Arg, ArrayMut, Out};
 use crate::error::Result;
-
-impl MPI_Status {
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        (self.count_hi_and_cancelled as u32 as usize >> 1) << 32 | self.count_lo as u32 as usize
-    }
-
-    #[inline]
-    pub fn is_cancelled(&self) -> bool {
-        self.count_hi_and_cancelled & 1 != 0
-    }
-
-    #[inline]
-    pub fn set_hidden(&mut self, bytes: usize, cancelled: bool) {
-        self.count_lo = bytes as c_int;
-        self.count_hi_and_cancelled = (bytes >> 32 << 1) as c_int | c_int::from(cancelled);
-    }
-}
 
 impl From<Status> for MPI_Status {
     #[inline]

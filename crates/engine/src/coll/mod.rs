@@ -10,18 +10,23 @@ mod exchange;
 mod gather;
 mod hosts;
 mod inter;
+mod neighbor;
 mod reduce;
 mod reduction;
 mod scan;
 mod select;
+pub mod topology;
 mod words;
 
 use std::sync::Arc;
 
 pub(crate) use exchange::Exchange;
 pub(crate) use hosts::Levels;
+pub use neighbor::{Neighbors, Offering};
 pub use reduction::{Reduction, UserFunction};
 pub use select::Algorithm;
+
+pub use crate::p2p::partitioned;
 
 use crate::p2p::Class;
 use crate::{Blocks, Buffer, Comm, Engine, RequestId, Result, Status};
@@ -94,6 +99,12 @@ pub enum Collective {
         op: Reduction,
         inclusive: bool,
     },
+    /// Only on an intracommunicator. The blocks are those of the neighbours, and not of all ranks.
+    Neighbor {
+        send: Offering,
+        recv: Blocks,
+        neighbors: Arc<Neighbors>,
+    },
 }
 
 impl Collective {
@@ -142,6 +153,9 @@ impl Collective {
             }
             Self::Scan { send, recv, op, inclusive } => {
                 scan::scan(x, send.as_ref().unwrap_or(recv), recv, op, *inclusive).await
+            }
+            Self::Neighbor { send, recv, neighbors } => {
+                neighbor::exchange(x, neighbors, send, recv).await
             }
         }
     }

@@ -3,7 +3,7 @@
 use muster_datatype::{Kernel, Op};
 use zerocopy::IntoBytes;
 
-use super::{Exchange, Reduction, allgather, bcast, inter, reduce};
+use super::{Exchange, Reduction, allgather, alltoall, bcast, inter, reduce};
 use crate::{Blocks, Buffer, Comm, Engine, Result};
 
 /// Each counts as a blocking collective on an intracommunicator.
@@ -17,6 +17,34 @@ impl Engine {
     pub async fn share_words(&self, comm: &Comm, root: usize, words: &[u64]) -> Result<Vec<u64>> {
         Exchange::next(self, comm).share_words(root, words, words.len()).await
     }
+
+    /// Gives each rank its list of `outgoing`, and returns all that came, in rank order. It counts
+    /// as two collectives.
+    pub async fn deliver_words(&self, comm: &Comm, outgoing: &[Vec<u64>]) -> Result<Vec<u64>> {
+        let counts = Vec::from_iter(outgoing.iter().map(|words| words.len() as u64));
+        let x = &mut Exchange::next(self, comm);
+        let (send, recv) = (x.scratch.words(&counts)?, x.scratch.words(&counts)?);
+        let each = |all: &Buffer| Blocks::Equal { all: all.clone(), each: 1 };
+        let result = alltoall::alltoall(x, Some(&each(&send)), &each(&recv)).await;
+        let expected = x.read_words(result, &recv).await?;
+
+        let x = &mut Exchange::next(self, comm);
+        let send = x.scratch.words(&outgoing.concat())?;
+        let recv = x.scratch.words(&vec![0; expected.iter().sum::<u64>() as usize])?;
+        let result =
+            alltoall::alltoall(x, Some(&cut(&send, &counts)), &cut(&recv, &expected)).await;
+        x.read_words(result, &recv).await
+    }
+}
+
+/// Consecutive blocks of these many items.
+fn cut(all: &Buffer, counts: &[u64]) -> Blocks {
+    let mut end = 0;
+    let block = |&count: &u64| {
+        end += count as usize;
+        all.items(end - count as usize..end)
+    };
+    Blocks::Varying(counts.iter().map(block).collect())
 }
 
 impl Exchange<'_> {

@@ -2,8 +2,10 @@
 //!
 //! Ranks and tags are the caller's to check: a rank outside its group is a panic here.
 
+mod buffered;
 mod compound;
 mod matching;
+pub mod partitioned;
 mod peer;
 mod probe;
 mod receive;
@@ -11,7 +13,8 @@ mod send;
 mod unwanted;
 mod wire;
 
-pub use compound::{BSEND_OVERHEAD, SendPool, SendRecv};
+pub use buffered::{BSEND_OVERHEAD, SendPool};
+pub use compound::SendRecv;
 pub(crate) use matching::{Key, Posted, Unexpected};
 pub(crate) use peer::Peers;
 pub use probe::Message;

@@ -32,7 +32,9 @@ pub fn abi(table: &Table) -> String {
         format!("pub const {list}: &[({}, &str)] = &[\n{rows}];", rust_type(c_type))
     }));
     let items: Vec<_> = items.iter().map(|item| format!("{ALLOW}\n{item}\n")).collect();
-    format!("{}\n{}\n", items.concat(), VARIABLE.replace("impl", &format!("{ALLOW}\nimpl")))
+    let has_variables = table.constants.iter().any(|it| matches!(it.value, Value::Variable { .. }));
+    let variable = if has_variables { VARIABLE } else { "" };
+    format!("{}\n{}\n", items.concat(), variable.replace("impl", &format!("{ALLOW}\nimpl")))
 }
 
 fn type_definition(Type { name, definition }: &Type) -> String {

@@ -39,8 +39,8 @@ struct Source {
     text: &'static str,
 }
 
-#[derive(Default)]
 pub struct Table {
+    pub abi: Abi,
     kinds: Vec<Kind>,
     pub types: Vec<Type>,
     pub constants: Vec<Constant>,
@@ -86,7 +86,7 @@ pub struct Constant {
     pub value: Value,
     /// The name of the generated list that it is in.
     pub list: Option<String>,
-    /// MPICH's header lacks it.
+    /// The ABI's reference header lacks it.
     pub ours: bool,
 }
 
@@ -114,6 +114,8 @@ pub struct Function {
     pub pending: bool,
     /// The ABI's reference header lacks it.
     pub ours: bool,
+    /// It has left the standard. The standard ABI exports it and does not declare it.
+    pub removed: bool,
     /// Its implementation is told which form was called.
     pub by_form: bool,
     /// The function whose implementation it shares.
@@ -167,6 +169,11 @@ impl Table {
 
     pub fn forms(&self) -> impl Iterator<Item = Form<'_>> {
         self.functions.iter().flat_map(Function::forms)
+    }
+
+    /// Whether the ABI's header has it.
+    pub fn declares(&self, function: &Function) -> bool {
+        self.abi == Abi::Mpich || !function.removed
     }
 
     /// The form whose implementation `form` calls: itself, or the one that it is another name for.

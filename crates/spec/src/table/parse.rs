@@ -35,8 +35,16 @@ impl Table {
         let [kinds, types, constants, callbacks] = data;
         let column = match abi {
             Abi::Mpich => 0,
+            Abi::Standard => 1,
         };
-        let mut table = Table::default();
+        let mut table = Table {
+            abi,
+            kinds: Vec::new(),
+            types: Vec::new(),
+            constants: Vec::new(),
+            callbacks: Vec::new(),
+            functions: Vec::new(),
+        };
         kinds.entries(|entry| table.add_kind(entry))?;
         types.entries(|entry| table.add_type(entry, column))?;
         let mut section = String::new();
@@ -62,7 +70,26 @@ impl Table {
                 _ => Ok(()),
             })?;
         }
-        Ok(table)
+        let mut functions = std::mem::take(&mut table.functions);
+        functions.retain(|function| table.has_types_of(function));
+        Ok(Table { functions, ..table })
+    }
+
+    /// An ABI that lacks a type lacks the functions that use it.
+    fn has_types_of(&self, function: &Function) -> bool {
+        let parameters =
+            function.parameters.iter().filter(|it| it.kind.passing != Passing::Callback);
+        let returned = match &function.returns {
+            Returns::Value(c_type) => Some(c_type),
+            _ => None,
+        };
+        (parameters.map(|parameter| &parameter.kind.c_type).chain(returned))
+            .all(|name| !name.starts_with("MPI_") || self.types.iter().any(|it| it.name == *name))
+    }
+
+    /// The reference header of the standard ABI has none of the extensions.
+    fn is_extension(&self, name: &str) -> bool {
+        self.abi == Abi::Standard && name.starts_with("MPIX_")
     }
 
     fn add_kind(&mut self, entry: &str) -> Parsed {
@@ -122,7 +149,7 @@ impl Table {
             c_type: c_type.into(),
             value,
             list,
-            ours,
+            ours: ours || self.is_extension(name),
         });
         Ok(())
     }
@@ -150,7 +177,8 @@ impl Table {
     fn function(&self, entry: &str) -> Parsed<Function> {
         let (name, rest) = split(entry, '(')?;
         let (parameters, marks) = split(rest, ')')?;
-        let mut function = Function { name: name.into(), ..Function::default() };
+        let ours = self.is_extension(name);
+        let mut function = Function { name: name.into(), ours, ..Function::default() };
         for parameter in parameters.split_terminator(',').map(str::trim) {
             match parameter {
                 "..." => function.variadic = true,
@@ -171,6 +199,7 @@ impl Table {
                 "anytime" => function.anytime = true,
                 "pending" => function.pending = true,
                 "ours" => function.ours = true,
+                "removed" => function.removed = true,
                 "by-form" => function.by_form = true,
                 "=" => function.same_as = Some(operand()?.into()),
                 "->" => {
