@@ -59,21 +59,28 @@ CASE(the_two_sides_cut_differently)
     }
 }
 
-CASE(a_partition_arrives_before_the_others_are_ready)
+static void send_the_first_last(int count)
 {
     int out[4] = {10, 11, 12, 13}, in[4] = {0};
-    MPI_Request request = rank == 0 ? sender(out, 4, 1, MPI_INT, 0) : receiver(in, 2, 2, MPI_INT, 0);
+    MPI_Request request = rank == 0 ? sender(out, 4, count, MPI_INT, 0)
+                                    : receiver(in, 2, 2 * count, MPI_INT, 0);
     if (rank == LAST) CHECK(has_arrived(request, 0));
     MPI_Start(&request);
     if (rank == 0) MPI_Pready_range(1, 3, request);
     if (rank == LAST) {
         while (!has_arrived(request, 1)) {}
-        CHECK(in[2] == 12 && in[3] == 13 && !has_arrived(request, 0));
+        CHECK(in[2] == 12 * count && in[3] == 13 * count && !has_arrived(request, 0));
     }
     MPI_Barrier(WORLD);
     if (rank == 0) MPI_Pready_list(1, (int[]){0}, request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    if (rank == LAST) CHECK_EQ(in[0], 10);
+    if (rank == LAST) CHECK_EQ(in[0], 10 * count);
+}
+
+CASE(a_partition_arrives_before_the_others_are_ready)
+{
+    send_the_first_last(1);
+    send_the_first_last(0);
 }
 
 CASE(pairs_form_in_the_order_of_creation)

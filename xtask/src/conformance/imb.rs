@@ -17,7 +17,7 @@ pub fn run(checks: &mut Checks) -> Result<()> {
     for program in ["IMB-MPI1", "IMB-NBC"] {
         for ranks in [2, 4] {
             checks.check(&format!("{}-{ranks}", program.to_lowercase()), |prefix, directory| {
-                let job = Job { prefix, directory, ranks, time_limit: TIME_LIMIT, flags: &[] };
+                let job = Job::new(prefix, directory, ranks, TIME_LIMIT);
                 judge(&job.run(&bin.join(program), &FLAGS)?[0], ranks)
             });
         }

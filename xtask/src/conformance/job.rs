@@ -7,13 +7,35 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use muster_spec::Abi;
 
 use super::loader;
+use crate::test::ISOLATED;
 
 /// Gives each rank's loader a record of its own, then becomes the program.
 const RECORD_LOADING: &str = r#"LD_DEBUG=files LD_DEBUG_OUTPUT="$0/loader.$PMI_RANK" exec "$@""#;
 /// How much of each rank's output a failure shows.
 const TAIL_LINES: usize = 40;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Shm,
+    Tcp,
+    /// libfabric's `net`, which may pick any interface, and so gets a network of its own.
+    Ofi,
+}
+
+impl Transport {
+    pub const ALL: [Self; 3] = [Self::Shm, Self::Tcp, Self::Ofi];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Shm => "shm",
+            Self::Tcp => "tcp",
+            Self::Ofi => "ofi",
+        }
+    }
+}
 
 pub struct Job<'a> {
     pub prefix: &'a Path,
@@ -23,14 +45,27 @@ pub struct Job<'a> {
     pub time_limit: Duration,
     /// For `mpiexec`.
     pub flags: &'a [&'a str],
+    /// That of the program.
+    pub abi: Abi,
+    pub transport: Transport,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// On shared memory, with the ABI of MPICH.
+    pub fn new(prefix: &'a Path, directory: &'a Path, ranks: usize, time_limit: Duration) -> Self {
+        let (abi, transport) = (Abi::Mpich, Transport::Shm);
+        Self { prefix, directory, ranks, time_limit, flags: &[], abi, transport }
+    }
+
     /// Each rank's output, if the job ends in time with status 0 and every rank loaded Muster.
     pub fn run(&self, program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<String>> {
-        let Job { prefix, directory, ranks, time_limit, flags } = *self;
+        let Job { prefix, directory, ranks, time_limit, flags, abi, transport } = *self;
         // mpiexec ends all that the job started: at its time limit, and when it is killed itself.
-        let mut mpiexec = Command::new(prefix.join("bin/mpiexec"));
+        let mut mpiexec = Command::new("env");
+        if transport == Transport::Ofi {
+            mpiexec.args(ISOLATED).env("FI_PROVIDER", "net");
+        }
+        mpiexec.arg(prefix.join("bin/mpiexec")).env("MUSTER_TRANSPORT", transport.name());
         mpiexec.args(["-n", &ranks.to_string(), "--timeout", &time_limit.as_secs().to_string()]);
         mpiexec.args(flags).args(["--merge-stderr-to-stdout", "-outfile-pattern", "output.%r"]);
         mpiexec.args(["sh", "-c", RECORD_LOADING]).arg(directory).arg(program).args(arguments);
@@ -47,7 +82,7 @@ impl Job<'_> {
             let tails: String = outputs.iter().enumerate().map(tail).collect();
             bail!("{}\n{verdict}{}", ended.status, tails.trim_end());
         }
-        let library = prefix.join("lib/libmpi.so.12");
+        let library = prefix.join("lib").join(abi.soname());
         for rank in 0..ranks {
             loader::prove(directory, &format!("loader.{rank}."), &library)
                 .with_context(|| format!("rank {rank} did not run on Muster"))?;

@@ -6,10 +6,6 @@ use Reason::*;
 pub enum Reason {
     /// It needs this function, which `spec/` marks as pending.
     Needs(&'static str),
-    /// It fails on MPICH too: the wheel treats eight optional Fortran types as null.
-    WheelLacksFortranTypes,
-    /// The wheel never calls our fault tolerance functions, so the `ulfm` suite runs it instead.
-    WheelEmulatesUlfm,
 }
 
 /// A module, or a pattern for `module.Class.test`.
@@ -27,8 +23,6 @@ pub const LEFT_OUT: &[(&str, Reason)] = &[
     ("test_session", Needs("MPI_Session_init")),
     ("test_errhandler.TestErrhandlerSession.*", Needs("MPI_Session_init")),
     ("test_comm_inter.TestIntercommCreateFromGroups.*", Needs("MPI_Intercomm_create_from_groups")),
-    ("test_ulfm", WheelEmulatesUlfm),
-    ("test_mpiabi.TestMPIABI.testGetFortranInfo", WheelLacksFortranTypes),
 ];
 
 #[cfg(test)]
@@ -38,11 +32,9 @@ mod tests {
     #[test]
     fn what_is_left_out_comes_back_with_its_function() {
         let pending = muster_spec::pending_functions();
-        for (name, reason) in LEFT_OUT {
-            if let Needs(function) = reason {
-                let is_pending = pending.iter().any(|pending| pending == function);
-                assert!(is_pending, "{function} is done, so {name} must run");
-            }
+        for (name, Needs(function)) in LEFT_OUT {
+            let is_pending = pending.iter().any(|pending| pending == function);
+            assert!(is_pending, "{function} is done, so {name} must run");
         }
     }
 }

@@ -15,6 +15,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use muster_spec::Abi;
 
 use crate::install::stage;
 use crate::workspace::target_dir;
@@ -24,11 +25,14 @@ pub struct Args {
     /// The suites to run [default: all]
     #[arg(value_name = "NAME")]
     suites: Vec<Suite>,
+    /// Run mpi4py's tests in every mix of ABI, transport and number of ranks
+    #[arg(long)]
+    whole_matrix: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Suite {
-    /// Our header and exports against MPICH's
+    /// Both ABIs' headers and exports against MPICH's
     Abi,
     /// The Intel MPI Benchmarks
     Imb,
@@ -46,19 +50,22 @@ struct Checks {
     prefix: PathBuf,
     /// Holds a directory for each check, and what the suites download.
     directory: PathBuf,
+    /// The ABIs that this run has built mpi4py for.
+    built: Vec<Abi>,
     passed: usize,
     failed: usize,
 }
 
 pub fn main(args: &Args) -> Result<()> {
     let directory = target_dir()?.join("conformance");
-    let mut checks = Checks { prefix: stage()?, directory, passed: 0, failed: 0 };
+    let mut checks =
+        Checks { prefix: stage()?, directory, built: Vec::new(), passed: 0, failed: 0 };
     let all = Suite::value_variants().iter();
     for suite in all.filter(|suite| args.suites.is_empty() || args.suites.contains(suite)) {
         let (name, installed) = match suite {
             Suite::Abi => ("abi", abi::run(&mut checks)),
             Suite::Imb => ("imb", imb::run(&mut checks)),
-            Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks)),
+            Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks, args.whole_matrix)),
             Suite::Ulfm => ("ulfm", ulfm::run(&mut checks)),
             Suite::Meshmode => ("meshmode", meshmode::run(&mut checks)),
         };
@@ -94,6 +101,19 @@ impl Checks {
             }
         }
     }
+}
+
+/// In the names of checks.
+fn label(abi: Abi) -> &'static str {
+    match abi {
+        Abi::Mpich => "mpich",
+        Abi::Standard => "standard",
+    }
+}
+
+/// An install's C compiler for an ABI.
+fn mpicc(prefix: &Path, abi: Abi) -> PathBuf {
+    prefix.join(if abi == Abi::Mpich { "bin/mpicc" } else { "bin/mpicc_abi" })
 }
 
 fn make_empty(directory: &Path) -> Result<()> {

@@ -1,31 +1,76 @@
-//! The tests in mpi4py's source distribution, run on its wheel by their own `main.py`.
+//! The tests in mpi4py's source distribution, run by their own `main.py`: on its wheel for the ABI
+//! of MPICH, and on a build from source for the standard one.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use muster_spec::Abi;
 
-use super::Checks;
-use super::job::Job;
+use super::job::{Job, Transport};
 use super::left_out::LEFT_OUT;
+use super::{Checks, label, mpicc, output_of};
 use crate::venv::venv;
 use crate::workspace::root;
 
 const VERSION: &str = "4.1.2";
-pub const NUMPY: &str = "numpy==2.4.6";
-const TIME_LIMIT: Duration = Duration::from_secs(600);
+const NUMPY: &str = "numpy==2.4.6";
+const TIME_LIMIT: Duration = Duration::from_secs(900);
+const RANKS: [usize; 4] = [1, 2, 3, 5];
 
-pub fn requirement() -> String {
+/// What runs unless the whole matrix is asked for.
+const REPRESENTATIVE: [(Abi, Transport, usize); 3] = [
+    (Abi::Mpich, Transport::Shm, 3),
+    (Abi::Standard, Transport::Shm, 1),
+    (Abi::Standard, Transport::Tcp, 2),
+];
+
+/// It fails on MPICH too: the wheel treats eight optional Fortran types as null.
+const NOT_ON_THE_WHEEL: &str = "test_mpiabi.TestMPIABI.testGetFortranInfo";
+
+/// The tests that rank 0 skips on MPICH 5.0.2.
+fn skips_of_mpich(abi: Abi, ranks: usize) -> usize {
+    match (abi, ranks) {
+        (_, 1) => 160,
+        _ => 75,
+    }
+}
+
+fn requirement() -> String {
     format!("mpi4py=={VERSION}")
 }
 
-pub fn run(checks: &mut Checks) -> Result<()> {
-    let python = venv("mpi4py", &[&requirement(), NUMPY])?.join("bin/python");
-    let main = sources(&python, &checks.directory)?.join("test/main.py");
+pub fn run(checks: &mut Checks, whole_matrix: bool) -> Result<()> {
+    let wheel = venv("mpi4py", &[&requirement(), NUMPY])?.join("bin/python");
+    let main = sources(&wheel, &checks.directory)?.join("test/main.py");
+    for abi in Abi::ALL {
+        let python = if abi == Abi::Mpich { wheel.clone() } else { build(checks, abi)? };
+        let arguments = arguments(&main, abi);
+        let mixes = Transport::ALL.into_iter().flat_map(|it| RANKS.map(|ranks| (abi, it, ranks)));
+        for (_, transport, ranks) in
+            mixes.filter(|mix| whole_matrix || REPRESENTATIVE.contains(mix))
+        {
+            let name = format!("mpi4py-{}-{}-{ranks}", label(abi), transport.name());
+            checks.check(&name, |prefix, directory| {
+                let job = Job { abi, transport, ..Job::new(prefix, directory, ranks, TIME_LIMIT) };
+                let (passed, skipped) = tallies(&job.run(&python, &arguments)?)?[0];
+                let most = skips_of_mpich(abi, ranks);
+                ensure!(skipped <= most, "rank 0 skipped {skipped} tests, and on MPICH {most}");
+                Ok(format!("rank 0 passed {passed} tests and skipped {skipped} (MPICH: {most})"))
+            });
+        }
+    }
+    Ok(())
+}
+
+fn arguments(main: &Path, abi: Abi) -> Vec<OsString> {
     let runner = root().join("xtask/src/conformance/mpi4py_main.py");
     let mut arguments =
-        vec![runner.into_os_string(), main.into(), "--verbose".into(), "--no-builddir".into()];
-    for (name, _) in LEFT_OUT {
+        vec![runner.into(), main.into(), "--verbose".into(), "--no-builddir".into()];
+    let left_out = LEFT_OUT.iter().map(|entry| entry.0);
+    for name in left_out.chain((abi == Abi::Mpich).then_some(NOT_ON_THE_WHEEL)) {
         // A module that is left out is not even imported: some call MPI when they are.
         arguments.extend(match name.contains('.') {
             // `main.py` takes a pattern with no star for a substring.
@@ -33,14 +78,28 @@ pub fn run(checks: &mut Checks) -> Result<()> {
             false => ["-e".into(), format!(r"^{name}\.py$").into()],
         });
     }
-    for ranks in 1..=3 {
-        checks.check(&format!("mpi4py-{ranks}"), |prefix, directory| {
-            let job = Job { prefix, directory, ranks, time_limit: TIME_LIMIT, flags: &[] };
-            let (passed, skipped) = tallies(&job.run(&python, &arguments)?)?[0];
-            Ok(format!("rank 0 passed {passed} tests and skipped {skipped}"))
-        });
+    arguments
+}
+
+/// An interpreter with an mpi4py that this run has built, since our header may have changed.
+pub fn build(checks: &mut Checks, abi: Abi) -> Result<PathBuf> {
+    let python = venv(&format!("mpi4py-for-{}", label(abi)), &[NUMPY])?.join("bin/python");
+    if !checks.built.contains(&abi) {
+        let mut pip = Command::new(&python);
+        pip.args([
+            "-m",
+            "pip",
+            "install",
+            "--force-reinstall",
+            "--no-cache-dir",
+            "--no-binary=mpi4py",
+        ]);
+        pip.arg(requirement()).env("MPICC", mpicc(&checks.prefix, abi));
+        // Optimising its one huge C file takes minutes.
+        output_of(pip.env("CFLAGS", "-O0"))?;
+        checks.built.push(abi);
     }
-    Ok(())
+    Ok(python)
 }
 
 /// Each rank's [`tally`].

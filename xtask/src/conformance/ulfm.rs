@@ -1,29 +1,29 @@
 //! Fault tolerance from Python, on an mpi4py that is built from source against our `mpicc`.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use muster_spec::Abi;
 
 use super::job::Job;
-use super::mpi4py::{self, NUMPY};
-use super::{Checks, output_of};
-use crate::venv::venv;
+use super::{Checks, label, mpi4py};
 use crate::workspace::root;
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub fn run(checks: &mut Checks) -> Result<()> {
-    let (python, sources) = build(checks)?;
+    let python = mpi4py::build(checks, Abi::Mpich)?;
+    let sources = mpi4py::sources(&python, &checks.directory)?;
     let arguments = [sources.join("test/main.py").into_os_string()]
         .into_iter()
         .chain(["--verbose", "--no-builddir", "-i", r"^test_ulfm\.py$"].map(OsString::from));
     let arguments = Vec::from_iter(arguments);
-    for ranks in [2, 3, 5] {
-        checks.check(&format!("ulfm-{ranks}"), |prefix, directory| {
-            let job = Job { prefix, directory, ranks, time_limit: TIME_LIMIT, flags: &[] };
+    for (abi, ranks) in [(Abi::Mpich, 2), (Abi::Mpich, 3), (Abi::Mpich, 5), (Abi::Standard, 3)] {
+        let python = mpi4py::build(checks, abi)?;
+        checks.check(&format!("ulfm-{}-{ranks}", label(abi)), |prefix, directory| {
+            let job = Job { abi, ..Job::new(prefix, directory, ranks, TIME_LIMIT) };
             let tallies = mpi4py::tallies(&job.run(&python, &arguments)?)?;
             ensure!(tallies.iter().all(|&(_, skipped)| skipped == 0), "tests were skipped");
             Ok(format!("each rank passed {} tests and skipped none", tallies[0].0))
@@ -59,20 +59,8 @@ fn example(
 ) -> Result<String> {
     std::fs::create_dir_all(directory)?;
     let flags = &["--with-ft", "ulfm"];
-    let job = Job { prefix, directory, ranks: 6, time_limit: TIME_LIMIT, flags };
+    let job = Job { flags, ..Job::new(prefix, directory, 6, TIME_LIMIT) };
     let script = root().join("examples").join(name).into_os_string();
     let arguments = Vec::from_iter([script].into_iter().chain(arguments.iter().map(Into::into)));
     Ok(job.run(python, &arguments)?.concat())
-}
-
-/// An interpreter with mpi4py built anew, since our header may have changed, and mpi4py's sources.
-fn build(checks: &Checks) -> Result<(PathBuf, PathBuf)> {
-    let python = venv("mpi4py-source", &[NUMPY])?.join("bin/python");
-    let mut pip = Command::new(&python);
-    pip.args(["-m", "pip", "install", "--force-reinstall", "--no-cache-dir", "--no-binary=mpi4py"]);
-    pip.arg(mpi4py::requirement()).env("MPICC", checks.prefix.join("bin/mpicc"));
-    // Optimising its one huge C file takes minutes.
-    output_of(pip.env("CFLAGS", "-O0"))?;
-    let sources = mpi4py::sources(&python, &checks.directory)?;
-    Ok((python, sources))
 }

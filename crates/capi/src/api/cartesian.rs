@@ -1,5 +1,7 @@
 //! Cartesian topologies.
 
+use std::cmp::Reverse;
+
 use muster_engine::coll::topology::{Cartesian, Dimension, Topology};
 
 use super::prelude::*;
@@ -144,20 +146,28 @@ pub fn dims_create(nnodes: Arg<c_int>, ndims: Arg<c_int>, dims: Arg<*mut c_int>)
     let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, rest / divisor]).collect();
     divisors.sort_unstable();
     divisors.dedup();
-    let mut factors = balanced(rest, open.len(), &divisors).expect("a number is its own factor");
+    // The least spread, and among equals the largest factors, which is what MPICH chooses.
+    let choices = (0..divisors.len()).filter_map(|least| balanced(rest, open.len(), &divisors[least..]));
+    let merit = |factors: &Vec<usize>| {
+        let least = if factors.len() < open.len() { 1 } else { *factors.first().unwrap_or(&1) };
+        (factors.last().unwrap_or(&1) - least, Reverse(least))
+    };
+    let mut factors = choices.min_by_key(merit).expect("a number is its own factor");
     open.into_iter().for_each(|index| dims.set(index, factors.pop().unwrap_or(1) as c_int));
     Ok(())
 }
 
-/// At most `parts` of the `divisors` that multiply to `number`, smallest first and without ones.
-/// The largest is as small as it can be, then the next largest, and so on.
+/// `parts` of the `divisors` that multiply to `number`, smallest first and without ones. The largest
+/// is as small as it can be, then the next largest, and so on.
 fn balanced(number: usize, parts: usize, divisors: &[usize]) -> Option<Vec<usize>> {
+    let power = |factor: usize| factor.saturating_pow(parts.min(64) as u32);
+    if power(divisors[0]) > number {
+        return None;
+    }
     if number == 1 {
         return Some(Vec::new());
     }
-    let suffices = |largest: usize| largest.saturating_pow(parts.min(64) as u32) >= number;
-    let usable =
-        |&(_, &largest): &(usize, &usize)| number.is_multiple_of(largest) && suffices(largest);
+    let usable = |&(_, &largest): &(usize, &usize)| number.is_multiple_of(largest) && power(largest) >= number;
     divisors.iter().enumerate().filter(usable).find_map(|(index, &largest)| {
         let mut factors = balanced(number / largest, parts - 1, &divisors[..=index])?;
         factors.push(largest);

@@ -168,7 +168,11 @@ impl PartitionedRecv {
     /// Whether a partition of the round that has started is in the buffer. It makes no progress.
     pub fn has_arrived(&self, partition: usize) -> bool {
         let Some(&Ok(layout)) = self.layout.get() else { return false };
-        let (own, theirs) = (self.buffer.size() / self.partitions, layout.bytes.max(1) as usize);
+        let (own, theirs) = match (self.buffer.size() / self.partitions, layout.bytes as usize) {
+            // Programs use empty partitions as signals. Each stands for its share of the whole.
+            (0, _) | (_, 0) => (layout.partitions as usize, self.partitions),
+            sizes => sizes,
+        };
         let end = ((partition + 1) * own).div_ceil(theirs).min(layout.partitions as usize);
         let round = self.round.lock();
         let mut pieces = round.stored.max(partition * own / theirs)..end;
