@@ -33,15 +33,17 @@ fn returned(what: &str, code: c_int) -> Result {
     }
 }
 
+/// Returns the code as the handler has left it.
 pub fn errhandler<H>(
     function: Option<unsafe extern "C-unwind" fn(*mut H, *mut c_int, ...)>,
     mut handle: H,
     mut code: c_int,
-) {
+) -> c_int {
     if let Some(function) = function {
         // SAFETY: see the module.
         unsafe { function(&raw mut handle, &raw mut code) }
     }
+    code
 }
 
 /// The callbacks of an attribute key. Those of all kinds of object have the same form.

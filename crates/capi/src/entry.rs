@@ -69,11 +69,10 @@ fn fail(call: &str, origin: Origin, error: Error) -> c_int {
         _ => (None, None),
     };
     if let Some((handle, handler)) = error.0.file.or(file) {
-        handler.invoke(Subject::File(handle), code, &message);
+        handler.invoke(Subject::File(handle), code, &message)
     } else {
         let on = error.0.comm.or(comm).unwrap_or_else(comm::for_stray_errors);
         let extras = comm::extras(&on);
-        extras.handler().invoke(Subject::Comm(extras.handle), code, &message);
+        extras.handler().invoke(Subject::Comm(extras.handle), code, &message)
     }
-    code
 }

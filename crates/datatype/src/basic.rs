@@ -127,7 +127,7 @@ predefined! {
     Real4 "MPI_REAL4" Real(F32),
     Real8 "MPI_REAL8" Real(F64),
     Real16 "MPI_REAL16" Real(F128),
-    CFloatComplex "MPI_C_FLOAT_COMPLEX" Complex(F32),
+    CFloatComplex "MPI_C_COMPLEX" Complex(F32),
     CDoubleComplex "MPI_C_DOUBLE_COMPLEX" Complex(F64),
     CLongDoubleComplex "MPI_C_LONG_DOUBLE_COMPLEX" Complex(LONG_DOUBLE),
     CxxFloatComplex "MPI_CXX_FLOAT_COMPLEX" Complex(F32),

@@ -199,8 +199,16 @@ static void use_info(void)
 
 BARE_CASE(info_objects_work_at_any_time)
 {
+    MPI_Info before, after;
+    int keys_before, keys_after;
+    MPI_Info_create_env(0, NULL, &before);
     use_info();
     MPI_Init(NULL, NULL);
+    MPI_Info_create_env(0, NULL, &after);
+    MPI_Info_get_nkeys(before, &keys_before);
+    MPI_Info_get_nkeys(after, &keys_after);
+    CHECK_EQ(keys_after, keys_before);
+    CHECK_EQ(atoi(info_value(before, "maxprocs")), world_size());
     use_info();
     CHECK_EQ(atoi(info_value(MPI_INFO_ENV, "maxprocs")), world_size());
     MPI_Finalize();

@@ -204,3 +204,12 @@ CASE(predefined_operations)
     MPI_Reduce_local(in, inout, 2, MPI_DOUBLE_INT, MPI_MINLOC);
     CHECK(inout[1].value == 2 && inout[1].index == 5);
 }
+
+CASE(a_type_with_two_names_answers_to_the_first)
+{
+    char name[MPI_MAX_OBJECT_NAME];
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &(int){0});
+    CHECK_STR(name, "MPI_C_COMPLEX");
+    MPI_Type_get_name(MPI_LONG_LONG, name, &(int){0});
+    CHECK_STR(name, "MPI_LONG_LONG_INT");
+}

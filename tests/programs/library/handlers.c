@@ -24,6 +24,25 @@ static void install(MPI_Comm comm, MPI_Comm_errhandler_function *function)
     CHECK_EQ(heard_code, code); \
 } while (0)
 
+static void forgive(MPI_Comm *comm, int *code, ...) { heard_on = *comm, *code = MPI_SUCCESS; }
+
+static void reword(MPI_File *file, int *code, ...)
+{
+    CHECK(*file == MPI_FILE_NULL);
+    *code = MPI_ERR_QUOTA;
+}
+
+CASE(a_call_returns_the_code_that_its_handler_leaves)
+{
+    install(WORLD, forgive);
+    CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 9, 0, WORLD));
+    CHECK_EQ(heard_on, WORLD);
+    MPI_Errhandler handler;
+    MPI_File_create_errhandler(reword, &handler);
+    MPI_File_set_errhandler(MPI_FILE_NULL, handler);
+    CHECK_EQ(MPI_File_delete("/no/such/file", MPI_INFO_NULL), MPI_ERR_QUOTA);
+}
+
 CASE(the_right_handler_hears)
 {
     int number, pair[2] = {0};

@@ -37,6 +37,7 @@ cases! {
         packed_data_can_be_sent_and_unpacked: once [1];
         external32_has_the_standard_bytes: once [1];
         predefined_operations: once [1];
+        a_type_with_two_names_answers_to_the_first: once [1];
     }
     communicators {
         groups: once [5];

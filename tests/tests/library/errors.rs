@@ -22,6 +22,7 @@ cases! {
     }
     handlers {
         the_right_handler_hears: once [1];
+        a_call_returns_the_code_that_its_handler_leaves: once [1];
         programs_add_classes_and_codes: once [1];
         pending_functions_say_so: once [1];
         a_handler_may_throw: once [1];

@@ -74,7 +74,8 @@ fn names(mut cc: Command, directory: &Path) -> Result<BTreeSet<String>> {
     let text = output_of(cc.args(["-E", "-dD", "-P"]).arg(source))?;
     let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
     // MPICH's own tool interface numbers each function with a name like that of `MPI_INT8_T`.
-    let is_numbering = |word: &str| word.ends_with("_T") && !text.contains(&format!("#define {word} "));
+    let is_numbering =
+        |word: &str| word.ends_with("_T") && !text.contains(&format!("#define {word} "));
     let is_standard = |word: &&str| {
         word.starts_with("MPI_") && !is_numbering(word) && !MPICH_ALONE.contains(word)
     };

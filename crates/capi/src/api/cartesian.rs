@@ -147,7 +147,8 @@ pub fn dims_create(nnodes: Arg<c_int>, ndims: Arg<c_int>, dims: Arg<*mut c_int>)
     divisors.sort_unstable();
     divisors.dedup();
     // The least spread, and among equals the largest factors, which is what MPICH chooses.
-    let choices = (0..divisors.len()).filter_map(|least| balanced(rest, open.len(), &divisors[least..]));
+    let choices =
+        (0..divisors.len()).filter_map(|least| balanced(rest, open.len(), &divisors[least..]));
     let merit = |factors: &Vec<usize>| {
         let least = if factors.len() < open.len() { 1 } else { *factors.first().unwrap_or(&1) };
         (factors.last().unwrap_or(&1) - least, Reverse(least))
@@ -167,7 +168,9 @@ fn balanced(number: usize, parts: usize, divisors: &[usize]) -> Option<Vec<usize
     if number == 1 {
         return Some(Vec::new());
     }
-    let usable = |&(_, &largest): &(usize, &usize)| number.is_multiple_of(largest) && power(largest) >= number;
+    let usable = |&(_, &largest): &(usize, &usize)| {
+        number.is_multiple_of(largest) && power(largest) >= number
+    };
     divisors.iter().enumerate().filter(usable).find_map(|(index, &largest)| {
         let mut factors = balanced(number / largest, parts - 1, &divisors[..=index])?;
         factors.push(largest);

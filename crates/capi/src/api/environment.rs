@@ -29,7 +29,7 @@ pub fn init_thread(
 
 fn start(level: c_int) -> Result {
     runtime::start(level)?;
-    *info::ENV.lock() = info::Info::environment();
+    *info::ENV.lock() = info::Info::initialized_environment();
     Ok(())
 }
 

@@ -63,7 +63,8 @@ impl Handler {
         self.0.hand_out()
     }
 
-    pub fn invoke(&self, subject: Subject, code: c_int, message: &str) {
+    /// Returns the code for the call to return, which a program's handler may change.
+    pub fn invoke(&self, subject: Subject, code: c_int, message: &str) -> c_int {
         match self.0.object() {
             Some(function) => match (**function, subject) {
                 (Function::Comm(function), Subject::Comm(comm)) => {
@@ -74,7 +75,7 @@ impl Handler {
                 }
                 _ => unreachable!("a handler is set only on its kind of object"),
             },
-            None if self.0.handle() == MPI_ERRORS_RETURN => {}
+            None if self.0.handle() == MPI_ERRORS_RETURN => code,
             None => runtime::abort(code::class(code).max(1), message),
         }
     }

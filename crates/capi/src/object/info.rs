@@ -39,7 +39,7 @@ impl Info {
         }
     }
 
-    /// How this process was started.
+    /// How this process was started. It is the same before and after `MPI_Init`.
     pub fn environment() -> Self {
         let (mut info, system) = (Self::default(), rustix::system::uname());
         let mut arguments = std::env::args_os().map(OsStringExt::into_vec);
@@ -48,6 +48,14 @@ impl Info {
         info.set("host", system.nodename().to_bytes());
         info.set("arch", system.machine().to_bytes());
         info.set("wdir", std::env::current_dir().unwrap_or_default().into_os_string().into_vec());
+        info.set("maxprocs", std::env::var_os("PMI_SIZE").unwrap_or_default().into_vec());
+        info.0.retain(|(_, value)| (1..=MPI_MAX_INFO_VAL as usize).contains(&value.len()));
+        info
+    }
+
+    /// The environment, with what `MPI_Init` has settled.
+    pub fn initialized_environment() -> Self {
+        let mut info = Self::environment();
         if let Some(runtime) = runtime::try_get() {
             let level = match runtime.thread_level {
                 MPI_THREAD_SINGLE => "MPI_THREAD_SINGLE",
@@ -64,7 +72,6 @@ impl Info {
             info.set("thread_level", level);
             info.set("mpi_initial_errhandler", handler);
         }
-        info.0.retain(|(_, value)| (1..=MPI_MAX_INFO_VAL as usize).contains(&value.len()));
         info
     }
 }
