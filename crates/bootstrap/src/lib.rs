@@ -18,7 +18,7 @@ pub mod wire;
 pub use connect::{ConnectError, connect, explain_transport};
 pub use foreign::LAUNCHER_MARKERS;
 pub use membership::{InitialErrhandler, JoinError, Membership, abort_status, join};
-pub use settings::{Settings, SettingsError};
+pub use settings::{Settings, SettingsError, TransportChoice};
 
 /// The CPUs that this process can keep busy, given its affinity mask and its cgroup's quota.
 pub fn usable_cpus() -> usize {

@@ -5,12 +5,12 @@ use std::ffi::c_int;
 use crate::abi::*;
 use crate::error::{Error, Result, error};
 use crate::object::errhandler::Subject;
-use crate::object::{comm, file};
+use crate::object::{comm, file, window};
 use crate::{code, runtime};
 
 /// The object whose error handler hears of a call's failure.
 #[derive(Clone, Copy)]
-#[expect(dead_code, reason = "no window or session can be made yet")]
+#[expect(dead_code, reason = "no session can be made yet")]
 pub enum Origin {
     Comm(MPI_Comm),
     Win(MPI_Win),
@@ -66,13 +66,17 @@ fn fail(call: &str, origin: Origin, error: Error) -> c_int {
         _ if runtime::check_running().is_err() => return runtime::fail_outside(code, &message),
         Origin::File(handle) => (Some(file::hearer(handle)), None),
         Origin::Comm(handle) => (None, comm::find(handle)),
+        Origin::Win(handle) => (None, window::WINDOWS.find(handle).map(|it| it.comm().clone())),
         _ => (None, None),
     };
     if let Some((handle, handler)) = error.0.file.or(file) {
         handler.invoke(Subject::File(handle), code, &message)
     } else {
         let on = error.0.comm.or(comm).unwrap_or_else(comm::for_stray_errors);
-        let extras = comm::extras(&on);
-        extras.handler().invoke(Subject::Comm(extras.handle), code, &message)
+        let (handler, subject) = match window::Extras::of(&on) {
+            Some(extras) => (extras.handler.lock().clone(), Subject::Win(extras.handle)),
+            None => (comm::extras(&on).handler(), Subject::Comm(comm::extras(&on).handle)),
+        };
+        handler.invoke(subject, code, &message)
     }
 }

@@ -32,6 +32,7 @@ pub enum Phase {
 pub struct Runtime {
     pub engine: Arc<Engine>,
     pub membership: Membership,
+    pub settings: Settings,
     pub thread_level: c_int,
     pub main_thread: ThreadId,
     background: Mutex<Option<Background>>,
@@ -129,6 +130,7 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
     Ok(Runtime {
         engine,
         membership,
+        settings,
         thread_level,
         main_thread: thread::current().id(),
         background,

@@ -13,6 +13,7 @@ mod cursor;
 mod datatype;
 mod error;
 mod external32;
+mod portable;
 mod program;
 mod reduce;
 mod shared;

@@ -293,6 +293,11 @@ impl Engine {
         self.test_state(|state| state.take_id(id).transpose()).transpose()
     }
 
+    /// Removes the request if it has ended, and makes no progress.
+    pub(crate) fn take(&self, id: RequestId) -> Result<Option<Outcome>> {
+        self.with(|state| state.take_id(id))
+    }
+
     /// How the request ended, if it has. It stays, and no progress is made unless a death has
     /// interrupted it.
     #[inline]

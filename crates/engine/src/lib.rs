@@ -1,8 +1,8 @@
 //! What MPI's operations mean: requests, matching, communicators and collectives.
 //!
 //! An [`Engine`] is a value. It touches users' buffers and one transport, and has no globals. Only
-//! `idle` and `background` read a clock or sleep, so the simulator can step any number of engines
-//! in one thread.
+//! `idle`, `background` and `rma` read a clock, sleep or map memory, so the simulator can step any
+//! number of engines in one thread.
 
 mod background;
 mod buffer;
@@ -17,6 +17,7 @@ mod lock;
 mod outside;
 mod p2p;
 mod request;
+pub mod rma;
 mod state;
 mod task;
 

@@ -20,7 +20,7 @@ fn lost(outcome: &Outcome, killed: &[usize]) {
 
 /// On each transport, all but the `killed` reach the end of a case.
 #[track_caller]
-fn survives(ranks: usize, name: &str, arguments: &[&str], killed: &[usize]) {
+pub fn survives(ranks: usize, name: &str, arguments: &[&str], killed: &[usize]) {
     let job = || tolerant(ranks, &format!("library/{name}"), arguments);
     for job in on_each_transport(job) {
         let outcome = shared(|| job.run());

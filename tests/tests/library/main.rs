@@ -10,6 +10,7 @@ mod files;
 mod messages;
 mod standard_abi;
 mod waiting;
+mod windows;
 
 use std::sync::{PoisonError, RwLock};
 

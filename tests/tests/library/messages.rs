@@ -65,7 +65,7 @@ fn on_two_cpus(ranks: usize, program: &str, name: &str) {
 }
 
 /// With a cap that the programs read too, so it is in plain bytes.
-fn capped(ranks: usize, program: &str, name: &str) {
+pub fn capped(ranks: usize, program: &str, name: &str) {
     let job = || case(ranks, program, name).env("MUSTER_UNEXPECTED_LIMIT", (8 << 20).to_string());
     shared(|| on_each_transport(job).for_each(|job| passes(ranks, job)));
 }

@@ -10,12 +10,6 @@ pub enum Reason {
 
 /// A module, or a pattern for `module.Class.test`.
 pub const LEFT_OUT: &[(&str, Reason)] = &[
-    ("test_rma", Needs("MPI_Win_create")),
-    ("test_rma_nb", Needs("MPI_Win_create")),
-    ("test_win", Needs("MPI_Win_create")),
-    ("test_msgspec.TestMessageRMA.*", Needs("MPI_Win_allocate")),
-    ("test_util_sync.TestSequentialSelf.*", Needs("MPI_Win_allocate")),
-    ("test_util_sync.TestSequentialWorld.*", Needs("MPI_Win_allocate")),
     ("test_spawn", Needs("MPI_Comm_spawn")),
     ("test_util_pool.TestProcessPool.*", Needs("MPI_Comm_spawn")),
     ("test_dynproc", Needs("MPI_Open_port")),

@@ -1,11 +1,11 @@
-//! Attributes of communicators and datatypes.
+//! Attributes of communicators, datatypes and windows.
 
 use std::sync::{Arc, OnceLock};
 
 use super::prelude::*;
 use crate::callback::{KeyFunctions, Opaque};
 use crate::object::attribute::{self, Owner};
-use crate::object::{comm, datatype};
+use crate::object::{comm, datatype, window};
 use crate::{code, runtime};
 
 type Copy = Arg<MPI_Copy_function>;
@@ -105,4 +105,37 @@ pub fn type_get_attr(
 pub fn type_delete_attr(datatype: TypeArg, keyval: Arg<c_int>) -> Result {
     let (object, key) = (datatype::get(datatype)?, attribute::key(keyval, Owner::Datatype)?);
     object.attributes.delete(datatype.get(), &key)
+}
+
+pub fn win_create_keyval(copy: Copy, delete: Delete, keyval: Out<c_int>, state: Output) -> Result {
+    keyval.put(create_key(Owner::Window, copy, delete, state)?)
+}
+
+pub fn win_free_keyval(keyval: Out<c_int>) -> Result {
+    attribute::free_key(keyval.get(), Owner::Window)?;
+    keyval.put(MPI_KEYVAL_INVALID)
+}
+
+pub fn win_set_attr(win: Arg<MPI_Win>, keyval: Arg<c_int>, value: Output) -> Result {
+    let (held, key) = (Arc::clone(&*window::get(win)?), attribute::key(keyval, Owner::Window)?);
+    window::extras(&held).attributes.set(win.get(), key, Opaque(value.get()))
+}
+
+pub fn win_get_attr(
+    win: Arg<MPI_Win>,
+    keyval: Arg<c_int>,
+    value: Out<*mut c_void>,
+    flag: Out<c_int>,
+) -> Result {
+    let window = window::get(win)?;
+    let found = match window::extras(&window).predefined(keyval.get()) {
+        Some(found) => Some(found),
+        None => window::extras(&window).attributes.get(&attribute::key(keyval, Owner::Window)?),
+    };
+    report(found, value, flag)
+}
+
+pub fn win_delete_attr(win: Arg<MPI_Win>, keyval: Arg<c_int>) -> Result {
+    let (held, key) = (Arc::clone(&*window::get(win)?), attribute::key(keyval, Owner::Window)?);
+    window::extras(&held).attributes.delete(win.get(), &key)
 }

@@ -97,12 +97,7 @@ pub fn pcontrol(_level: Arg<c_int>) -> Result {
 }
 
 pub fn alloc_mem(size: Arg<MPI_Aint>, hints: Arg<MPI_Info>, baseptr: Out<*mut c_void>) -> Result {
-    const CACHE_LINE: usize = 64;
-    let hints = info::hints(hints)?;
-    let asked = hints.get("mpi_minimum_memory_alignment").map(String::from_utf8_lossy);
-    let asked =
-        asked.and_then(|text| text.trim().parse().ok()).filter(|n: &usize| n.is_power_of_two());
-    baseptr.put(memory::allocate(size.natural(MPI_ERR_ARG)?, asked.unwrap_or(0).max(CACHE_LINE))?)
+    baseptr.put(memory::allocate(size.natural(MPI_ERR_ARG)?, info::hints(hints)?.alignment())?)
 }
 
 pub fn free_mem(base: Output) -> Result {

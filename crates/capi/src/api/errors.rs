@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::code;
 use crate::object::errhandler::{ERRHANDLERS, Function, Handler, Subject};
-use crate::object::{comm, file};
+use crate::object::{comm, file, window};
 
 fn create<F: Copy>(
     function: Arg<Option<F>>,
@@ -64,6 +64,29 @@ pub fn file_get_errhandler(file: Arg<MPI_File>, errhandler: Out<MPI_Errhandler>)
 pub fn file_call_errhandler(fh: Arg<MPI_File>, errorcode: Arg<c_int>) -> Result {
     let handler = file::with_handler(fh, |handler| handler.clone())?;
     call("MPI_File_call_errhandler", handler, Subject::File(fh.get()), errorcode.get())
+}
+
+pub fn win_create_errhandler(
+    function: Arg<MPI_Win_errhandler_function>,
+    errhandler: Out<MPI_Errhandler>,
+) -> Result {
+    create(function, Function::Win, errhandler)
+}
+
+pub fn win_set_errhandler(win: Arg<MPI_Win>, errhandler: Arg<MPI_Errhandler>) -> Result {
+    let window = window::get(win)?;
+    *window::extras(&window).handler.lock() =
+        Handler::get_for(Subject::Win(win.get()), errhandler)?;
+    Ok(())
+}
+
+pub fn win_get_errhandler(win: Arg<MPI_Win>, errhandler: Out<MPI_Errhandler>) -> Result {
+    errhandler.put(window::extras(&*window::get(win)?).handler.lock().hand_out())
+}
+
+pub fn win_call_errhandler(win: Arg<MPI_Win>, errorcode: Arg<c_int>) -> Result {
+    let handler = window::extras(&*window::get(win)?).handler.lock().clone();
+    call("MPI_Win_call_errhandler", handler, Subject::Win(win.get()), errorcode.get())
 }
 
 pub fn errhandler_free(errhandler: Out<MPI_Errhandler>) -> Result {

@@ -14,6 +14,7 @@ mod completion;
 mod convert;
 mod datatype;
 mod environment;
+mod epoch;
 mod errors;
 mod fault;
 mod file;
@@ -26,6 +27,7 @@ mod group;
 mod hardware;
 mod info;
 mod neighbor;
+mod one_sided;
 mod op;
 mod p2p;
 mod pack;
@@ -35,14 +37,16 @@ mod process;
 mod status;
 mod topology;
 mod type_create;
+mod window;
 
 #[cfg(abi = "mpich")]
 pub use fortran::*;
 pub use {
     abi::*, attribute::*, buffer::*, cartesian::*, collective::*, comm::*, completion::*,
-    convert::*, datatype::*, environment::*, errors::*, fault::*, file::*, file_access::*, gpu::*,
-    graph::*, group::*, hardware::*, info::*, neighbor::*, op::*, p2p::*, pack::*, partitioned::*,
-    probe::*, process::*, status::*, topology::*, type_create::*,
+    convert::*, datatype::*, environment::*, epoch::*, errors::*, fault::*, file::*,
+    file_access::*, gpu::*, graph::*, group::*, hardware::*, info::*, neighbor::*, one_sided::*,
+    op::*, p2p::*, pack::*, partitioned::*, probe::*, process::*, status::*, topology::*,
+    type_create::*, window::*,
 };
 
 /// What nearly every function here needs.

@@ -15,6 +15,7 @@ use crate::table::{Held, Kind, Table};
 pub enum Owner {
     Comm,
     Datatype,
+    Window,
 }
 
 pub struct Key {

@@ -20,6 +20,7 @@ pub static ERRHANDLERS: Table<Function> = Table::new(Kind {
 pub enum Function {
     Comm(MPI_Comm_errhandler_function),
     File(MPI_File_errhandler_function),
+    Win(MPI_Win_errhandler_function),
 }
 
 /// The object that an error is raised on.
@@ -27,6 +28,7 @@ pub enum Function {
 pub enum Subject {
     Comm(MPI_Comm),
     File(MPI_File),
+    Win(MPI_Win),
 }
 
 /// An error handler that is in use.
@@ -53,6 +55,7 @@ impl Handler {
             (None, _)
                 | (Some(Function::Comm(_)), Subject::Comm(_))
                 | (Some(Function::File(_)), Subject::File(_))
+                | (Some(Function::Win(_)), Subject::Win(_))
         );
         ensure!(suits, MPI_ERR_ARG, "{name} was made for another kind of object");
         Ok(handler)
@@ -72,6 +75,9 @@ impl Handler {
                 }
                 (Function::File(function), Subject::File(file)) => {
                     callback::errhandler(function, file, code)
+                }
+                (Function::Win(function), Subject::Win(win)) => {
+                    callback::errhandler(function, win, code)
                 }
                 _ => unreachable!("a handler is set only on its kind of object"),
             },

@@ -39,6 +39,14 @@ impl Info {
         }
     }
 
+    /// What memory that is allocated with these hints is aligned to.
+    pub fn alignment(&self) -> usize {
+        const CACHE_LINE: usize = 64;
+        let asked = self.get("mpi_minimum_memory_alignment").map(String::from_utf8_lossy);
+        let asked = asked.and_then(|text| text.trim().parse().ok());
+        asked.filter(|n: &usize| n.is_power_of_two()).unwrap_or(0).max(CACHE_LINE)
+    }
+
     /// How this process was started. It is the same before and after `MPI_Init`.
     pub fn environment() -> Self {
         let (mut info, system) = (Self::default(), rustix::system::uname());

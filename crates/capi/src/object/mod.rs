@@ -13,3 +13,4 @@ pub mod op;
 pub mod recipe;
 pub mod request;
 pub mod status;
+pub mod window;
