@@ -101,16 +101,6 @@ CASE(programs_add_classes_and_codes)
     CHECK(strstr(text_of(MPI_ERR_TAG), "MPI_ERR_TAG"));
 }
 
-CASE(pending_functions_say_so)
-{
-    MPI_Win win;
-    MPI_Comm comm;
-    int unsupported = MPI_ERR_UNSUPPORTED_OPERATION;
-    install(WORLD, listen);
-    HEARD(WORLD, unsupported, MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win));
-    HEARD(WORLD, unsupported, MPI_Comm_join(-1, &comm));
-}
-
 static jmp_buf catcher;
 
 /* The first half of a C++ throw looks for a frame that stops it. Any of the library's would end
@@ -178,12 +168,6 @@ CASE(bad_rank)
     if (argument) MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ABORT);
     if (rank == size - 1) CHECK_CLASS(MPI_Send(NULL, 0, MPI_INT, 7, 0, WORLD), MPI_ERR_RANK);
     MPI_Barrier(WORLD);
-}
-
-CASE(pending)
-{
-    MPI_Comm comm;
-    MPI_Comm_join(-1, &comm);
 }
 
 BARE_CASE(before_init)

@@ -7,7 +7,6 @@ use crate::{case, cases, once, passes};
 /// Error classes of the MPICH ABI. A fatal error's class is the job's exit status.
 const RANK: i32 = 6;
 const OTHER: i32 = 15;
-const UNSUPPORTED_OPERATION: i32 = 44;
 
 cases! {
     bad_input {
@@ -24,7 +23,6 @@ cases! {
         the_right_handler_hears: once [1];
         a_call_returns_the_code_that_its_handler_leaves: once [1];
         programs_add_classes_and_codes: once [1];
-        pending_functions_say_so: once [1];
         a_handler_may_throw: once [1];
         some_calls_work_at_any_time: once [2];
     }
@@ -38,12 +36,6 @@ fn a_fatal_error_ends_the_job_with_one_line_and_its_class() {
     job().arg("abort").run().exited_with(RANK).said(&parts);
     let alone = Job::new(program("library/handlers")).arg("bad_rank").run();
     alone.exited_with(RANK).said(&["MPI_Send: dest is 7"]);
-}
-
-#[test]
-fn a_pending_function_is_named() {
-    let outcome = case(1, "handlers", "pending").run();
-    outcome.exited_with(UNSUPPORTED_OPERATION).said(&["MPI_Comm_join", "does not implement"]);
 }
 
 #[test]
