@@ -12,6 +12,8 @@ fn messages(transport: Transport) {
         (2, "truncation", "stops_at_a_guard_page"),
         (4, "mixed_types", "collectives_agree"),
         (2, "threads", "complete_each_others_requests"),
+        (2, "waiting", "a_second_costs_under_two_percent"),
+        (2, "windows", "passive_target_ends_while_the_target_is_outside"),
     ] {
         shared(|| passes(ranks, transport.carry(case(ranks, program, name))));
     }

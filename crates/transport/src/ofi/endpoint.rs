@@ -195,7 +195,9 @@ impl Endpoint {
                     (calls.cq_open)(domain.get(), &mut attr, out, none)
                 })
             };
-            let waitable = (!is_sluggish).then(|| open_queue(FI_WAIT_FD).ok()).flatten();
+            // The descriptor of `net` stays readable for ever after the first completion.
+            let waitable =
+                (!is_sluggish && it.core() != "net").then(|| open_queue(FI_WAIT_FD).ok()).flatten();
             let can_wait = waitable.is_some();
             let cq = waitable.map_or_else(|| open_queue(FI_WAIT_NONE), Ok)?;
             let mut attr = AvAttr { r#type: (*(*info).domain_attr).av_type, ..std::mem::zeroed() };
