@@ -34,6 +34,8 @@ static char *out, *in;
 static _Atomic long *line;
 static MPI_Datatype strided;
 static MPI_File file;
+static MPI_Win win;
+static char *exposed;
 
 static void require(int condition, const char *what) {
     if (!condition) {
@@ -112,6 +114,36 @@ static void dup_free(void) {
     MPI_Comm_free(&copy);
 }
 
+/* The target waits in the allreduce that follows. */
+static void put(void) {
+    if (rank == 0) MPI_Put(out, bytes, MPI_BYTE, peer, 0, bytes, MPI_BYTE, win), MPI_Win_flush(peer, win);
+}
+
+static long additions;
+
+static void fetch_add(void) {
+    long one = 1, before;
+    if (rank != 0) return;
+    MPI_Fetch_and_op(&one, &before, MPI_LONG, peer, 0, MPI_SUM, win);
+    MPI_Win_flush(peer, win);
+    require(before == additions++, "an addition was lost");
+}
+
+static void open_window(void) {
+    require(bytes >= 8, "a window row has at least 8 B");
+    MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, WORLD, &exposed, &win);
+    memset(exposed, additions = 0, (size_t)bytes);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, win);
+}
+
+static void close_window(void) {
+    MPI_Win_unlock_all(win);
+    MPI_Barrier(WORLD);
+    in[0] = exposed[0];
+    MPI_Win_free(&win);
+}
+
 /* Each rank has records of BYTES, which take turns in the file. */
 static int file_share(void) { return FILE_SHARE / bytes * bytes; }
 
@@ -165,13 +197,13 @@ static void copy(void) {
     if (rank == 0) memcpy(in, out, (size_t)bytes);
 }
 
-enum { IN_FILE = -1 };
+enum { IN_FILE = -1, IN_WINDOW = -2 };
 
 static const struct kernel {
     const char *name;
     void (*run)(void);
     int operations; /* in one run */
-    int blocks;     /* of BYTES in each buffer, or 0 for one a rank, or IN_FILE */
+    int blocks;     /* of BYTES in each buffer, or 0 for one a rank, or IN_FILE, or IN_WINDOW */
     int delivers;   /* leaves the first byte of rank 0's data at rank 1 */
 } kernels[] = {
     {"pingpong", pingpong, 2, 1, 1},      {"vector", vector, 2, 2, 1},
@@ -181,6 +213,7 @@ static const struct kernel {
     {"alltoall", alltoall, 1, 0, 1},      {"dup", dup_free, 1, 1, 0},
     {"line", cache_line, 2, 1, 0},        {"memcpy", copy, 1, 1, 0},
     {"write", write_all, 1, IN_FILE, 0},  {"read", read_all, 1, IN_FILE, 0},
+    {"put", put, 1, IN_WINDOW, 1},        {"fetchadd", fetch_add, 1, IN_WINDOW, 0},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -210,9 +243,10 @@ static double timed(const struct kernel *kernel, long runs) {
 }
 
 static double measure(const struct kernel *kernel) {
-    int in_file = kernel->blocks == IN_FILE;
+    int in_file = kernel->blocks == IN_FILE, in_window = kernel->blocks == IN_WINDOW;
+    int blocks = in_window ? 1 : kernel->blocks ? kernel->blocks : size;
     require(!in_file || (bytes > 0 && bytes <= FILE_SHARE), "a record is 1 B to 16 MiB");
-    size_t len = in_file ? FILE_SHARE : (size_t)bytes * (size_t)(kernel->blocks ? kernel->blocks : size) + 1;
+    size_t len = in_file ? FILE_SHARE : (size_t)bytes * (size_t)blocks + 1;
     require(!posix_memalign((void **)&out, 4096, len) && !posix_memalign((void **)&in, 4096, len),
             "out of memory");
     memset(out, 64 + rank, len);
@@ -222,12 +256,14 @@ static double measure(const struct kernel *kernel) {
 
     spread();
     if (in_file) open_file();
+    if (in_window) open_window();
     long runs = 1;
     double time = timed(kernel, runs);
     while ((time = timed(kernel, runs)) < WARM_SECONDS) runs *= 2;
     runs = 1 + (long)((double)runs * TIMED_SECONDS / time);
     time = timed(kernel, runs);
 
+    if (in_window) close_window();
     require(!kernel->delivers || rank != 1 || bytes < 8 || in[0] == 64, "the data did not arrive");
     if (in_file) close_file();
     MPI_Type_free(&strided);

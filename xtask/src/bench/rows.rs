@@ -96,6 +96,8 @@ pub fn standard() -> Vec<Row> {
         ("Broadcast 1 MiB", "bcast:1048576"),
         ("Alltoall 64 KiB", "alltoall:65536"),
         ("Communicator dup and free", "dup:0"),
+        ("Put 8 B and flush", "put:8"),
+        ("Fetch-and-add and flush", "fetchadd:8"),
         ("Barrier, 8 ranks", "barrier:0:8"),
         ("Allreduce 8 B, 8 ranks", "allreduce:8:8"),
         ("CPU time while waiting 1 s", "idle:0"),

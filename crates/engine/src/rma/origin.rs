@@ -13,10 +13,12 @@ use super::place::Place;
 use super::wire::{self, HEAD, Head};
 use super::{Completion, Error, Flavor, LockType, Operation, Result, Window};
 use crate::buffer::Scratch;
-use crate::{Buffer, Mode, RequestId, Source, Status};
+use crate::{Buffer, Config, Mode, RequestId, Source, Status};
 
-/// The requests to one target that may be incomplete before the next waits for half of them.
-const MOST_PENDING: usize = 2048;
+/// What a request takes of its target's memory until it is served, beside the data in it.
+const OVERHEAD: usize = 1024;
+/// The most of that which one origin asks for before it waits.
+const MOST_UNSERVED: usize = 2 << 20;
 
 /// By target. One is listed only while there is something to complete.
 #[derive(Default)]
@@ -27,6 +29,8 @@ struct Traffic {
     pending: VecDeque<Pending>,
     /// The target has yet to confirm that it has done all that it was asked.
     is_unconfirmed: bool,
+    /// The target's memory that the requests since then may take.
+    unserved: usize,
     /// The threads that wait here, and how many requests have left `pending`.
     waiters: usize,
     completed: usize,
@@ -155,9 +159,14 @@ impl Window {
         traffic.is_unconfirmed |= !is_certain || id != RequestId::SENT;
         traffic.pending.extend(Some(pending).filter(|it| !it.messages.is_empty()));
         self.reap(rank, traffic);
-        if traffic.pending.len() >= MOST_PENDING {
+        // Out of credit, each request would cost a round trip.
+        let Config { unexpected_limit, world_size, .. } = self.engine.config;
+        traffic.unserved += OVERHEAD + (head.data_len as usize).min(wire::ROOM);
+        if traffic.unserved > MOST_UNSERVED.min(unexpected_limit / world_size / 2) {
+            let asked = self.confirm(rank, traffic);
             drop(all);
-            self.drain(rank, MOST_PENDING / 2);
+            self.drain(rank);
+            asked?;
         }
         Ok(id)
     }
@@ -199,11 +208,11 @@ impl Window {
         }
     }
 
-    /// Waits until at most `left` of the requests that have been made so far are incomplete.
-    fn drain(&self, rank: u32, left: usize) {
+    /// Waits for the requests that have been made so far.
+    fn drain(&self, rank: u32) {
         let goal = self.origin.0.lock().get_mut(&rank).map(|traffic| {
             traffic.waiters += 1;
-            traffic.completed + traffic.pending.len().saturating_sub(left)
+            traffic.completed + traffic.pending.len()
         });
         let Some(goal) = goal else { return };
         self.engine.wait_until(|| {
@@ -221,19 +230,23 @@ impl Window {
     }
 
     /// Asks a target to confirm all that it has been asked, unless it has.
+    fn confirm(&self, rank: u32, traffic: &mut Traffic) -> Result<()> {
+        if traffic.is_unconfirmed {
+            traffic.pending.push_back(self.ask(rank, wire::FLUSH, None)?);
+        }
+        (traffic.is_unconfirmed, traffic.unserved) = (false, 0);
+        Ok(())
+    }
+
     pub(super) fn begin_flush(&self, rank: usize) -> Result<()> {
         let (rank, mut all) = (rank as u32, self.origin.0.lock());
-        if let Some(traffic) = all.get_mut(&rank).filter(|traffic| traffic.is_unconfirmed) {
-            traffic.pending.push_back(self.ask(rank, wire::FLUSH, None)?);
-            traffic.is_unconfirmed = false;
-        }
-        Ok(())
+        all.get_mut(&rank).map_or(Ok(()), |traffic| self.confirm(rank, traffic))
     }
 
     /// The answer serves as a flush.
     pub(super) fn begin_unlock(&self, rank: usize, kind: LockType) -> Result<()> {
         // A large reply is read from the window for as long as it travels.
-        self.drain(rank as u32, 0);
+        self.drain(rank as u32);
         let (rank, mut all) = (rank as u32, self.origin.0.lock());
         let traffic = all.entry(rank).or_default();
         traffic.pending.push_back(self.ask(rank, wire::UNLOCK, Some(kind))?);
@@ -243,7 +256,7 @@ impl Window {
 
     /// Waits for the requests so far to a target, and reports the first that failed.
     pub(super) fn complete_requests(&self, rank: usize) -> Result<()> {
-        self.drain(rank as u32, 0);
+        self.drain(rank as u32);
         let (rank, mut all) = (rank as u32, self.origin.0.lock());
         let Some(traffic) = all.get_mut(&rank) else { return Ok(()) };
         let error = traffic.error.take();
