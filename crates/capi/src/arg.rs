@@ -4,7 +4,7 @@
 //! much as the standard says. `api` then needs no `unsafe`, provided that the lengths it asks for
 //! are the standard's.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::{self, Display};
 
 use crate::abi::*;
@@ -135,6 +135,19 @@ impl<T> Arg<*const T> {
 #[cfg(abi = "mpich")]
 impl<T> Arg<*mut T> {
     pub fn into_status(self) -> Arg<*mut MPI_Status> {
+        Arg { value: self.value.cast(), name: self.name }
+    }
+}
+
+/// For a buffer whose type the standard gives elsewhere than in the signature.
+impl Arg<*const c_void> {
+    pub fn cast<T>(self) -> Arg<*const T> {
+        Arg { value: self.value.cast(), name: self.name }
+    }
+}
+
+impl Arg<*mut c_void> {
+    pub fn cast<T>(self) -> Arg<*mut T> {
         Arg { value: self.value.cast(), name: self.name }
     }
 }

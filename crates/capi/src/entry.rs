@@ -3,19 +3,23 @@
 use std::ffi::c_int;
 
 use crate::abi::*;
-use crate::error::{Error, Result, error};
-use crate::object::errhandler::Subject;
+use crate::arg::Arg;
+use crate::error::{Detail, Error, Result, error};
+use crate::object::errhandler::{Handler, Subject};
+use crate::object::session::SESSIONS;
 use crate::object::{comm, file, window};
 use crate::{code, runtime};
 
 /// The object whose error handler hears of a call's failure.
 #[derive(Clone, Copy)]
-#[expect(dead_code, reason = "no session can be made yet")]
 pub enum Origin {
     Comm(MPI_Comm),
     Win(MPI_Win),
     File(MPI_File),
     Session(MPI_Session),
+    /// The call is given the error handler of the object that it makes.
+    NewComm(Arg<MPI_Errhandler>),
+    NewSession(Arg<MPI_Errhandler>),
     /// The tool interface, which only returns its errors.
     Tool,
     None,
@@ -60,23 +64,40 @@ pub fn describe(call: &str, error: &Error) -> (c_int, String) {
 #[cold]
 #[inline(never)]
 fn fail(call: &str, origin: Origin, error: Error) -> c_int {
+    if let Origin::Tool = origin {
+        return if error.0.class == MPI_ERR_ARG { MPI_T_ERR_INVALID } else { error.0.class };
+    }
     let (code, message) = describe(call, &error);
-    let (file, comm) = match origin {
-        Origin::Tool => return code,
-        _ if runtime::check_running().is_err() => return runtime::fail_outside(code, &message),
-        Origin::File(handle) => (Some(file::hearer(handle)), None),
+    match hearer(origin, error) {
+        Some((subject, handler)) => handler.invoke(subject, code, &message),
+        None => runtime::fail_outside(code, &message),
+    }
+}
+
+/// `None` if MPI is not running, and the call has no handler of its own.
+fn hearer(origin: Origin, error: Error) -> Option<(Subject, Handler)> {
+    let given = |subject, handle| Some((subject, Handler::get_for(subject, handle).ok()?));
+    let of_file = |(handle, handler)| (Subject::File(handle), handler);
+    let (direct, comm) = match origin {
+        Origin::NewComm(handle) => (given(Subject::Comm(MPI_COMM_NULL), handle), None),
+        Origin::NewSession(handle) => (given(Subject::Session(MPI_SESSION_NULL), handle), None),
+        _ if runtime::check_running().is_err() => return None,
+        Origin::Session(handle) => {
+            let handler = SESSIONS.find(handle).map(|session| session.handler.lock().clone());
+            (handler.map(|handler| (Subject::Session(handle), handler)), None)
+        }
+        Origin::File(handle) => (Some(of_file(file::hearer(handle))), None),
         Origin::Comm(handle) => (None, comm::find(handle)),
         Origin::Win(handle) => (None, window::WINDOWS.find(handle).map(|it| it.comm().clone())),
-        _ => (None, None),
+        Origin::Tool | Origin::None => (None, None),
     };
-    if let Some((handle, handler)) = error.0.file.or(file) {
-        handler.invoke(Subject::File(handle), code, &message)
-    } else {
-        let on = error.0.comm.or(comm).unwrap_or_else(comm::for_stray_errors);
-        let (handler, subject) = match window::Extras::of(&on) {
-            Some(extras) => (extras.handler.lock().clone(), Subject::Win(extras.handle)),
-            None => (comm::extras(&on).handler(), Subject::Comm(comm::extras(&on).handle)),
-        };
-        handler.invoke(subject, code, &message)
-    }
+    let Detail { file, comm: own, .. } = *error.0;
+    file.map(of_file).or(direct).or_else(|| {
+        runtime::check_running().ok()?;
+        let on = own.or(comm).unwrap_or_else(comm::for_stray_errors);
+        Some(match window::Extras::of(&on) {
+            Some(extras) => (Subject::Win(extras.handle), extras.handler.lock().clone()),
+            None => (Subject::Comm(comm::extras(&on).handle), comm::extras(&on).handler()),
+        })
+    })
 }

@@ -14,8 +14,10 @@ mod entry;
 mod error;
 mod hardware;
 mod memory;
+mod model;
 mod object;
 mod runtime;
+mod settings;
 mod table;
 
 /// `MPI_` and `PMPI_` functions, which wrap their arguments and call into `api`.

@@ -1,10 +1,9 @@
-//! The process's one engine, from `MPI_Init` to `MPI_Finalize`.
+//! The process's one engine, for as long as a [model](crate::model) needs it.
 
 use std::ffi::c_int;
 use std::io::Write;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use muster_bootstrap::{InitialErrhandler, Membership, Settings};
@@ -34,7 +33,6 @@ pub struct Runtime {
     pub membership: Membership,
     pub settings: Settings,
     pub thread_level: c_int,
-    pub main_thread: ThreadId,
     background: Mutex<Option<Background>>,
 }
 
@@ -93,7 +91,7 @@ pub fn start(thread_level: c_int) -> Result {
 }
 
 fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::error::Error>> {
-    let settings = Settings::from_env()?;
+    let settings = crate::settings::read()?;
     let mut membership = muster_bootstrap::join()?;
     let (process, world_size) = (Process(membership.rank as u32), membership.size);
     let transport = muster_bootstrap::connect(&settings, &mut membership).inspect_err(|cause| {
@@ -127,14 +125,7 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
             format!("cannot start a thread: {cause} (MUSTER_BACKGROUND_DELAY=0 needs none)")
         })?
         .into();
-    Ok(Runtime {
-        engine,
-        membership,
-        settings,
-        thread_level,
-        main_thread: thread::current().id(),
-        background,
-    })
+    Ok(Runtime { engine, membership, settings, thread_level, background })
 }
 
 pub fn finish() {

@@ -339,6 +339,21 @@ impl Engine {
         })
     }
 
+    /// Waits for the sends on some communicators that nobody else will wait for.
+    pub fn await_released_sends(&self, is_concerned: impl Fn(&Comm) -> bool) {
+        self.wait_until(|| {
+            self.with(|state| {
+                let mut requests = state.requests.indices().map(|index| &state.requests[index]);
+                let is_left = requests.any(|it| {
+                    it.released
+                        && matches!(it.phase, Phase::Queued | Phase::Announced | Phase::Moving)
+                        && is_concerned(&state.comms[it.comm].comm)
+                });
+                (!is_left).then_some(())
+            })
+        });
+    }
+
     /// Ends a send or a receive as cancelled, unless it has matched. Of a send-receive it ends the
     /// receive.
     pub fn cancel(&self, id: RequestId) -> Result<()> {

@@ -43,15 +43,31 @@ pub(crate) struct Patience {
     attended: AtomicBool,
     /// The program's threads that sleep in a wait, and so will make progress when it is due.
     sleepers: AtomicU32,
+    /// How often they have, and for how many nanoseconds.
+    pub sleeps: AtomicU64,
+    pub asleep: AtomicU64,
 }
 
 impl Patience {
     pub fn new(bell: Arc<dyn Doorbell>, config: &Config) -> Self {
         let Config { crowded, spin_time, .. } = *config;
         let awake = if crowded { spin_time.min(CROWDED_AWAKE) } else { spin_time };
-        let (contended, shun_until, empty_tests, attended, sleepers) = Default::default();
+        let (contended, shun_until, empty_tests, attended, sleepers, sleeps, asleep) =
+            Default::default();
         let epoch = Instant::now();
-        Self { bell, awake, crowded, contended, shun_until, epoch, empty_tests, attended, sleepers }
+        Self {
+            bell,
+            awake,
+            crowded,
+            contended,
+            shun_until,
+            epoch,
+            empty_tests,
+            attended,
+            sleepers,
+            sleeps,
+            asleep,
+        }
     }
 
     #[inline(always)]
@@ -143,9 +159,14 @@ impl Idle {
     #[cold]
     fn give_way(&mut self, patience: &Patience) {
         match self {
-            Self::Armed { .. } => {
+            Self::Armed { spins, .. } => {
+                let since = (*spins == ARMED_SPINS).then(Instant::now);
                 patience.sleepers.fetch_add(1, Relaxed);
                 self.doze(patience);
+                if let Some(since) = since {
+                    patience.sleeps.fetch_add(1, Relaxed);
+                    patience.asleep.fetch_add(since.elapsed().as_nanos() as u64, Relaxed);
+                }
                 patience.attend();
                 patience.sleepers.fetch_sub(1, Relaxed);
             }

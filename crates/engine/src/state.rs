@@ -8,7 +8,7 @@ use crate::comm::Comms;
 use crate::fault::{Agreements, Releases, Revocation};
 use crate::p2p::{Arrival, Peers, Posted, Unexpected};
 use crate::request::{Phase, Requests};
-use crate::{Config, Error, Failure, Outcome, RequestId, Result, Status};
+use crate::{Config, Counters, Error, Failure, Outcome, RequestId, Result, Status};
 
 pub(crate) struct State {
     pub config: Config,
@@ -28,6 +28,8 @@ pub(crate) struct State {
     pub revocations: FxHashMap<u64, Revocation>,
     pub agreements: Agreements,
     pub releases: Releases,
+    /// Those that are counted as they happen.
+    pub totals: Counters,
 }
 
 impl State {
@@ -44,6 +46,7 @@ impl State {
             revocations: FxHashMap::default(),
             agreements: Agreements::default(),
             releases: Releases::default(),
+            totals: Counters::default(),
             transport,
             config,
         }

@@ -42,7 +42,10 @@ const PROGRAM: &str = r#"
 include!("abi.rs");
 include!("exports.rs");
 
-pub enum Origin { Comm(MPI_Comm), Win(MPI_Win), File(MPI_File), Session(MPI_Session), Tool, None }
+pub enum Origin {
+    Comm(MPI_Comm), Win(MPI_Win), File(MPI_File), Session(MPI_Session), Tool, None,
+    NewComm(Arg<MPI_Errhandler>), NewSession(Arg<MPI_Errhandler>),
+}
 pub enum Needs { Init, Nothing }
 pub struct Arg<T>(T);
 pub struct Out<T>(*mut T);

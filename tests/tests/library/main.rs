@@ -8,6 +8,7 @@ mod fabrics;
 mod faults;
 mod files;
 mod messages;
+mod sessions;
 mod standard_abi;
 mod waiting;
 mod windows;

@@ -13,10 +13,6 @@ pub const LEFT_OUT: &[(&str, Reason)] = &[
     ("test_spawn", Needs("MPI_Comm_spawn")),
     ("test_util_pool.TestProcessPool.*", Needs("MPI_Comm_spawn")),
     ("test_dynproc", Needs("MPI_Open_port")),
-    ("test_objmodel.TestObjModel.testSafeFreeCreated", Needs("MPI_Session_init")),
-    ("test_session", Needs("MPI_Session_init")),
-    ("test_errhandler.TestErrhandlerSession.*", Needs("MPI_Session_init")),
-    ("test_comm_inter.TestIntercommCreateFromGroups.*", Needs("MPI_Intercomm_create_from_groups")),
 ];
 
 #[cfg(test)]

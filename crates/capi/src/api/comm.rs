@@ -35,11 +35,13 @@ pub fn comm_remote_size(comm: CommArg, size: Out<c_int>) -> Result {
 }
 
 pub fn comm_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
-    group.put(group::adopt(comm::local(comm)?.group().clone())?)
+    let comm = comm::local(comm)?;
+    group.put(group::adopt_in(comm.group().clone(), comm::session(&comm).cloned())?)
 }
 
 pub fn comm_remote_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
-    group.put(group::adopt(comm::inter(comm)?.peers().clone())?)
+    let comm = comm::inter(comm)?;
+    group.put(group::adopt_in(comm.peers().clone(), comm::session(&comm).cloned())?)
 }
 
 pub fn comm_test_inter(comm: CommArg, flag: Out<c_int>) -> Result {
@@ -69,7 +71,7 @@ pub fn comm_get_name(comm: CommArg, name: Arg<*mut c_char>, resultlen: Out<c_int
     resultlen.put(name.write_text(&text, MPI_MAX_OBJECT_NAME)?)
 }
 
-fn keep_hints(comm: &Comm, hints: &Info) {
+pub(super) fn keep_hints(comm: &Comm, hints: &Info) {
     for key in ASSERTIONS {
         if let Some(value @ (b"true" | b"false")) = hints.get(key) {
             extras(comm).hints.lock().set(key, value);

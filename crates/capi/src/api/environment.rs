@@ -5,12 +5,12 @@ use rustix::time::{ClockId, Timespec};
 use super::prelude::*;
 use crate::memory;
 use crate::object::{comm, info};
-use crate::runtime::{self, Phase};
+use crate::{model, runtime};
 
 type Argv = Arg<*mut *mut *mut c_char>;
 
 pub fn init(_argc: Arg<*mut c_int>, _argv: Argv) -> Result {
-    start(MPI_THREAD_SINGLE)
+    model::start_world(MPI_THREAD_SINGLE)
 }
 
 pub fn init_thread(
@@ -20,26 +20,19 @@ pub fn init_thread(
     provided: Out<c_int>,
 ) -> Result {
     let level = required.get();
-    let levels =
-        [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE];
-    ensure!(levels.contains(&level), MPI_ERR_ARG, "required is {level}, which is no thread level");
-    start(level)?;
+    let is_level = model::THREAD_LEVELS.iter().any(|known| known.0 == level);
+    ensure!(is_level, MPI_ERR_ARG, "required is {level}, which is no thread level");
+    model::start_world(level)?;
     provided.put(level)
 }
 
-fn start(level: c_int) -> Result {
-    runtime::start(level)?;
-    *info::ENV.lock() = info::Info::initialized_environment();
-    Ok(())
-}
-
 pub fn finalize() -> Result {
-    let engine = engine();
+    let (world, engine) = (model::open_world()?, engine());
     for predefined in [engine.own(), engine.world()] {
         let extras = comm::extras(predefined);
         extras.attributes.clear(extras.handle)?;
     }
-    runtime::finish();
+    model::end_world(world);
     Ok(())
 }
 
@@ -49,19 +42,19 @@ pub fn abort(_comm: CommArg, errorcode: Arg<c_int>) -> Result {
 }
 
 pub fn initialized(flag: Out<c_int>) -> Result {
-    flag.put(runtime::has_reached(Phase::Running).into())
+    flag.put(model::world().is_some().into())
 }
 
 pub fn finalized(flag: Out<c_int>) -> Result {
-    flag.put(runtime::has_reached(Phase::Finalized).into())
+    flag.put(model::is_finalized().into())
 }
 
 pub fn query_thread(provided: Out<c_int>) -> Result {
-    provided.put(runtime::get().thread_level)
+    provided.put(model::world().map_or(runtime::get().thread_level, |world| world.thread_level))
 }
 
 pub fn is_thread_main(flag: Out<c_int>) -> Result {
-    flag.put((std::thread::current().id() == runtime::get().main_thread).into())
+    flag.put((std::thread::current().id() == model::open_world()?.main_thread).into())
 }
 
 pub fn get_version(version: Out<c_int>, subversion: Out<c_int>) -> Result {

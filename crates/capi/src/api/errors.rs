@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::code;
 use crate::object::errhandler::{ERRHANDLERS, Function, Handler, Subject};
-use crate::object::{comm, file, window};
+use crate::object::{comm, file, session, window};
 
 fn create<F: Copy>(
     function: Arg<Option<F>>,
@@ -87,6 +87,34 @@ pub fn win_get_errhandler(win: Arg<MPI_Win>, errhandler: Out<MPI_Errhandler>) ->
 pub fn win_call_errhandler(win: Arg<MPI_Win>, errorcode: Arg<c_int>) -> Result {
     let handler = window::extras(&*window::get(win)?).handler.lock().clone();
     call("MPI_Win_call_errhandler", handler, Subject::Win(win.get()), errorcode.get())
+}
+
+pub fn session_create_errhandler(
+    function: Arg<MPI_Session_errhandler_function>,
+    errhandler: Out<MPI_Errhandler>,
+) -> Result {
+    create(function, Function::Session, errhandler)
+}
+
+pub fn session_set_errhandler(
+    session: Arg<MPI_Session>,
+    errhandler: Arg<MPI_Errhandler>,
+) -> Result {
+    let (object, subject) = (session::get(session)?, Subject::Session(session.get()));
+    *object.handler.lock() = Handler::get_for(subject, errhandler)?;
+    Ok(())
+}
+
+pub fn session_get_errhandler(
+    session: Arg<MPI_Session>,
+    errhandler: Out<MPI_Errhandler>,
+) -> Result {
+    errhandler.put(session::get(session)?.handler.lock().hand_out())
+}
+
+pub fn session_call_errhandler(session: Arg<MPI_Session>, errorcode: Arg<c_int>) -> Result {
+    let handler = session::get(session)?.handler.lock().clone();
+    call("MPI_Session_call_errhandler", handler, Subject::Session(session.get()), errorcode.get())
 }
 
 pub fn errhandler_free(errhandler: Out<MPI_Errhandler>) -> Result {

@@ -44,16 +44,20 @@ pub fn group_compare(group1: GroupArg, group2: GroupArg, result: Out<c_int>) -> 
     })
 }
 
+fn derive(group: Group, parents: &[GroupArg], newgroup: Out<MPI_Group>) -> Result {
+    newgroup.put(group::adopt_in(group, parents.iter().find_map(|&it| group::session(it)))?)
+}
+
 pub fn group_union(group1: GroupArg, group2: GroupArg, newgroup: Out<MPI_Group>) -> Result {
-    newgroup.put(group::adopt(group::get(group1)?.union(&group::get(group2)?))?)
+    derive(group::get(group1)?.union(&group::get(group2)?), &[group1, group2], newgroup)
 }
 
 pub fn group_intersection(group1: GroupArg, group2: GroupArg, newgroup: Out<MPI_Group>) -> Result {
-    newgroup.put(group::adopt(group::get(group1)?.intersection(&group::get(group2)?))?)
+    derive(group::get(group1)?.intersection(&group::get(group2)?), &[group1, group2], newgroup)
 }
 
 pub fn group_difference(group1: GroupArg, group2: GroupArg, newgroup: Out<MPI_Group>) -> Result {
-    newgroup.put(group::adopt(group::get(group1)?.difference(&group::get(group2)?))?)
+    derive(group::get(group1)?.difference(&group::get(group2)?), &[group1, group2], newgroup)
 }
 
 fn listed(group: &Group, n: Arg<c_int>, ranks: Arg<*const c_int>) -> Result<Group> {
@@ -85,7 +89,7 @@ pub fn group_incl(
     ranks: Arg<*const c_int>,
     newgroup: Out<MPI_Group>,
 ) -> Result {
-    newgroup.put(group::adopt(listed(&group::get(group)?, n, ranks)?)?)
+    derive(listed(&group::get(group)?, n, ranks)?, &[group], newgroup)
 }
 
 pub fn group_excl(
@@ -94,8 +98,8 @@ pub fn group_excl(
     ranks: Arg<*const c_int>,
     newgroup: Out<MPI_Group>,
 ) -> Result {
-    let group = group::get(group)?;
-    newgroup.put(group::adopt(group.difference(&listed(&group, n, ranks)?))?)
+    let all = group::get(group)?;
+    derive(all.difference(&listed(&all, n, ranks)?), &[group], newgroup)
 }
 
 pub fn group_range_incl(
@@ -104,7 +108,7 @@ pub fn group_range_incl(
     ranges: Ranges,
     newgroup: Out<MPI_Group>,
 ) -> Result {
-    newgroup.put(group::adopt(in_ranges(&group::get(group)?, n, ranges)?)?)
+    derive(in_ranges(&group::get(group)?, n, ranges)?, &[group], newgroup)
 }
 
 pub fn group_range_excl(
@@ -113,8 +117,8 @@ pub fn group_range_excl(
     ranges: Ranges,
     newgroup: Out<MPI_Group>,
 ) -> Result {
-    let group = group::get(group)?;
-    newgroup.put(group::adopt(group.difference(&in_ranges(&group, n, ranges)?))?)
+    let all = group::get(group)?;
+    derive(all.difference(&in_ranges(&all, n, ranges)?), &[group], newgroup)
 }
 
 /// `MPI_GROUP_EMPTY` may be freed too, since constructors return it.

@@ -34,7 +34,9 @@ mod pack;
 mod partitioned;
 mod probe;
 mod process;
+mod session;
 mod status;
+mod tool;
 mod topology;
 mod type_create;
 mod window;
@@ -45,8 +47,8 @@ pub use {
     abi::*, attribute::*, buffer::*, cartesian::*, collective::*, comm::*, completion::*,
     convert::*, datatype::*, environment::*, epoch::*, errors::*, fault::*, file::*,
     file_access::*, gpu::*, graph::*, group::*, hardware::*, info::*, neighbor::*, one_sided::*,
-    op::*, p2p::*, pack::*, partitioned::*, probe::*, process::*, status::*, topology::*,
-    type_create::*, window::*,
+    op::*, p2p::*, pack::*, partitioned::*, probe::*, process::*, session::*, status::*, tool::*,
+    topology::*, type_create::*, window::*,
 };
 
 /// What nearly every function here needs.

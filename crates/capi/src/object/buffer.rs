@@ -27,7 +27,9 @@ struct Attached {
 
 /// The room for a buffered send on `comm`. Only the nearest buffer counts, even if it is full.
 pub fn pool_for(comm: &Comm) -> Arc<SendPool> {
-    let nearest = comm::extras(comm).buffer.pool().or_else(|| OF_PROCESS.pool());
+    let of_session = || comm::session(comm)?.buffer.pool();
+    let nearest =
+        comm::extras(comm).buffer.pool().or_else(of_session).or_else(|| OF_PROCESS.pool());
     nearest.unwrap_or_else(|| SendPool::new(0))
 }
 

@@ -12,6 +12,7 @@ use super::attribute::Attributes;
 use super::buffer::Attachment;
 use super::errhandler::Handler;
 use super::info::Info;
+use super::session::{Ancestor, Session};
 use crate::abi::*;
 use crate::arg::Arg;
 use crate::error::{Result, ensure};
@@ -38,6 +39,7 @@ pub struct Extras {
     /// Duplicates share it.
     pub placement: OnceLock<Arc<Placement>>,
     pub buffer: Attachment,
+    session: Ancestor,
 }
 
 /// A virtual topology, and this process's neighbours in it.
@@ -57,7 +59,7 @@ impl Extras {
     }
 }
 
-fn attach(comm: &Comm, handle: MPI_Comm, handler: Handler, name: &str) {
+fn attach(comm: &Comm, handle: MPI_Comm, handler: Handler, name: &str, session: Ancestor) {
     let (handler, name) = (handler.into(), Mutex::new(name.into()));
     let extras = Extras {
         handle,
@@ -67,6 +69,7 @@ fn attach(comm: &Comm, handle: MPI_Comm, handler: Handler, name: &str) {
         attributes: Attributes::default(),
         placement: OnceLock::new(),
         buffer: Attachment::new(),
+        session,
     };
     comm.attachment.get_or_init(|| Box::new(extras));
 }
@@ -75,16 +78,25 @@ pub fn extras(comm: &Comm) -> &Extras {
     comm.attachment.get().and_then(|any| any.downcast_ref()).expect("a communicator was adopted")
 }
 
-pub fn adopt_predefined(engine: &Engine, handler: MPI_Errhandler) {
-    attach(engine.world(), MPI_COMM_WORLD, Handler::predefined(handler), "MPI_COMM_WORLD");
-    attach(engine.own(), MPI_COMM_SELF, Handler::predefined(handler), "MPI_COMM_SELF");
+/// It takes a communicator of the library's own too.
+pub fn session(comm: &Comm) -> Option<&Arc<Session>> {
+    comm.attachment.get()?.downcast_ref::<Extras>()?.session.as_ref()
 }
 
-/// Gives a new communicator a handle, and its parent's error handler.
+pub fn adopt_predefined(engine: &Engine, handler: MPI_Errhandler) {
+    attach(engine.world(), MPI_COMM_WORLD, Handler::predefined(handler), "MPI_COMM_WORLD", None);
+    attach(engine.own(), MPI_COMM_SELF, Handler::predefined(handler), "MPI_COMM_SELF", None);
+}
+
+/// Gives a new communicator a handle, and its parent's error handler and session.
 pub fn adopt(comm: Option<Arc<Comm>>, parent: &Comm) -> Result<MPI_Comm> {
     let Some(comm) = comm else { return Ok(MPI_COMM_NULL) };
+    adopt_with(comm, extras(parent).handler(), session(parent).cloned())
+}
+
+pub fn adopt_with(comm: Arc<Comm>, handler: Handler, session: Ancestor) -> Result<MPI_Comm> {
     let adopted = COMMS.insert_with(|handle| {
-        attach(&comm, handle, extras(parent).handler(), "");
+        attach(&comm, handle, handler, "", session);
         Arc::clone(&comm)
     });
     adopted.inspect_err(|_| engine().free(comm))

@@ -21,6 +21,7 @@ pub enum Function {
     Comm(MPI_Comm_errhandler_function),
     File(MPI_File_errhandler_function),
     Win(MPI_Win_errhandler_function),
+    Session(MPI_Session_errhandler_function),
 }
 
 /// The object that an error is raised on.
@@ -29,6 +30,7 @@ pub enum Subject {
     Comm(MPI_Comm),
     File(MPI_File),
     Win(MPI_Win),
+    Session(MPI_Session),
 }
 
 /// An error handler that is in use.
@@ -56,6 +58,7 @@ impl Handler {
                 | (Some(Function::Comm(_)), Subject::Comm(_))
                 | (Some(Function::File(_)), Subject::File(_))
                 | (Some(Function::Win(_)), Subject::Win(_))
+                | (Some(Function::Session(_)), Subject::Session(_))
         );
         ensure!(suits, MPI_ERR_ARG, "{name} was made for another kind of object");
         Ok(handler)
@@ -78,6 +81,9 @@ impl Handler {
                 }
                 (Function::Win(function), Subject::Win(win)) => {
                     callback::errhandler(function, win, code)
+                }
+                (Function::Session(function), Subject::Session(session)) => {
+                    callback::errhandler(function, session, code)
                 }
                 _ => unreachable!("a handler is set only on its kind of object"),
             },

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use crate::abi::*;
 use crate::arg::Arg;
 use crate::error::Result;
-use crate::runtime;
 use crate::table::{Kind, Ref, Table};
+use crate::{model, runtime};
 
 /// Keys and values as the program gave them, in the order in which they were first set.
 #[derive(Clone, Default)]
@@ -65,19 +65,14 @@ impl Info {
     pub fn initialized_environment() -> Self {
         let mut info = Self::environment();
         if let Some(runtime) = runtime::try_get() {
-            let level = match runtime.thread_level {
-                MPI_THREAD_SINGLE => "MPI_THREAD_SINGLE",
-                MPI_THREAD_FUNNELED => "MPI_THREAD_FUNNELED",
-                MPI_THREAD_SERIALIZED => "MPI_THREAD_SERIALIZED",
-                _ => "MPI_THREAD_MULTIPLE",
-            };
+            let level = model::world().map_or(runtime.thread_level, |world| world.thread_level);
             let handler = match runtime.membership.initial_errhandler {
                 InitialErrhandler::Fatal => "mpi_errors_are_fatal",
                 InitialErrhandler::Abort => "mpi_errors_abort",
                 InitialErrhandler::Return => "mpi_errors_return",
             };
             info.set("maxprocs", runtime.membership.size.to_string());
-            info.set("thread_level", level);
+            info.set("thread_level", model::thread_level_name(level));
             info.set("mpi_initial_errhandler", handler);
         }
         info

@@ -12,5 +12,6 @@ pub mod info;
 pub mod op;
 pub mod recipe;
 pub mod request;
+pub mod session;
 pub mod status;
 pub mod window;

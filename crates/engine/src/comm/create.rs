@@ -177,6 +177,18 @@ impl Engine {
         bridge: Option<(&Comm, usize)>,
         tag: i32,
     ) -> Result<Arc<Comm>> {
+        let bridge = bridge.map(|(bridge, other)| (bridge, bridge.peers().process(other)));
+        self.intercomm_between(comm, leader, bridge, tag).await
+    }
+
+    /// The same, with the other leader as a process, which need not be in the bridge.
+    pub(super) async fn intercomm_between(
+        &self,
+        comm: &Comm,
+        leader: usize,
+        bridge: Option<(&Comm, Process)>,
+        tag: i32,
+    ) -> Result<Arc<Comm>> {
         let (mut x, own) = (Exchange::next(self, comm), self.ticket());
         // A leader that has failed still tells the other and its own group, with a size of zero.
         let ticket = x.smallest_word(own.number).await;
@@ -206,13 +218,12 @@ impl Engine {
     async fn meet(
         &self,
         bridge: &Comm,
-        other: usize,
+        other: Process,
         tag: i32,
         ticket: u64,
         group: &Group,
     ) -> Result<(u64, Vec<u64>)> {
-        let (me, other) =
-            (Group::run(self.config.process, 1), Group::run(bridge.peers().process(other), 1));
+        let (me, other) = (Group::run(self.config.process, 1), Group::run(other, 1));
         let mut x = Exchange::new(self, bridge, Class::Leaders, tag).among(&me, 0);
         x.remote = Some(&other);
         let head = x.swap_words(&[ticket, group.size() as u64], 2).await?;

@@ -1,6 +1,7 @@
 //! Communicators.
 
 mod create;
+mod from_groups;
 mod table;
 
 use std::any::Any;

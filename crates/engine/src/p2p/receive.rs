@@ -305,6 +305,7 @@ impl State {
     fn hold(&mut self, envelope: Envelope, body: Body) {
         let arrival = self.arrivals.insert(Arrival { envelope, body }) as u32;
         self.unexpected.push(envelope.key, arrival);
+        self.totals.unexpected_total += 1;
         self.requests.events += 1;
         if self.troubled || !self.comms.is_known(envelope.key.context) {
             self.discard_if_unwanted(arrival);

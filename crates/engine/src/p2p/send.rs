@@ -183,6 +183,7 @@ impl State {
         let sent = self.emit(to, header, transfer.as_bytes());
         if sent {
             self.requests[send].phase = Phase::Announced;
+            self.totals.announced_total += 1;
         }
         sent
     }

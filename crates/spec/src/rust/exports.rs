@@ -39,7 +39,10 @@ fn export(form: Form, target: Form, all_names: &[&str]) -> String {
             format!("move || unsafe {{ {callee}({wrapped}) }}")
         };
         let needs = if form.function.anytime { "Nothing" } else { "Init" };
-        format!("crate::entry::call({name:?}, Origin::{}, Needs::{needs}, {closure})", origin(form))
+        format!(
+            "crate::entry::call({name:?}, Origin::{}, Needs::{needs}, {closure})",
+            origin(form, all_names)
+        )
     };
 
     // The body has the exports' ABI so that each of them is a single jump.
@@ -77,8 +80,14 @@ fn wrap((name, (parameter, _)): (&str, (&Parameter, &Kind)), all_names: &[&str])
 }
 
 /// Whose error handler hears of a failure.
-fn origin(form: Form) -> String {
+fn origin(form: Form, all_names: &[&str]) -> String {
+    let given = |object| {
+        let place = all_names.binary_search(&"errhandler").expect("every name is listed");
+        format!("New{object}(unsafe {{ Arg::new(errhandler, {place}) }})")
+    };
     match form.function.name.as_str() {
+        "MPI_Session_init" => return given("Session"),
+        "MPI_Comm_create_from_group" | "MPI_Intercomm_create_from_groups" => return given("Comm"),
         "MPI_File_open"
         | "MPI_File_delete"
         | "MPI_File_close"
