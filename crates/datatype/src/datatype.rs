@@ -152,7 +152,12 @@ impl Datatype {
 
     /// About how many runs one item has, if each of its bytes lies after the one before it.
     pub fn ascending_runs(&self) -> Option<usize> {
-        self.0.program.ascent(&mut Default::default()).map(|(_, runs)| runs)
+        self.0.program.ascent(false, &mut Default::default()).map(|(_, runs)| runs)
+    }
+
+    /// Whether some run of one item starts before the one that it follows.
+    pub fn goes_back(&self) -> bool {
+        self.0.program.ascent(true, &mut Default::default()).is_none()
     }
 
     /// `MPI_Get_elements`: the elements in `bytes` packed bytes, or `None` if they end inside one.

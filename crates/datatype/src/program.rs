@@ -104,8 +104,13 @@ impl Program {
     }
 
     /// Where its bytes start and end, and in how many runs, if each lies after the one before it.
-    /// Loops are shared, so `seen` keeps what is known of each.
-    pub fn ascent(&self, seen: &mut HashMap<*const Loop, Ascent>) -> Option<Ascent> {
+    /// If runs `may_overlap`, only their starts count. Loops are shared, so `seen` keeps what is
+    /// known of each.
+    pub fn ascent(
+        &self,
+        may_overlap: bool,
+        seen: &mut HashMap<*const Loop, Ascent>,
+    ) -> Option<Ascent> {
         let chain = |parts: &mut dyn Iterator<Item = Option<Ascent>>| {
             parts.reduce(|before, part| {
                 let ((before, runs), (part, more)) = (before?, part?);
@@ -116,7 +121,7 @@ impl Program {
         let shift = |(span, runs): &Ascent, by: isize| {
             (span.start.wrapping_add(by)..span.end.wrapping_add(by), *runs)
         };
-        let run = |len: usize| (0..len as isize, 1);
+        let run = |len: usize| (0..if may_overlap { 0 } else { len as isize }, 1);
         let of_pieces = |pieces: &[Piece]| {
             chain(&mut pieces.iter().map(|piece| Some(shift(&run(piece.len), piece.offset))))
         };
@@ -127,17 +132,18 @@ impl Program {
             None => self.pieces().map_or(Some(run(self.size)), of_pieces)?,
             Some(Loop::Pieces(pieces)) => of_pieces(pieces)?,
             Some(Loop::Strided { stride, body }) => {
-                let ((first, runs), count) = (body.ascent(seen)?, self.size / body.size);
+                let ((first, runs), count) =
+                    (body.ascent(may_overlap, seen)?, self.size / body.size);
                 let end = first.end.wrapping_add(stride.wrapping_mul(count as isize - 1));
                 (*stride >= first.end.wrapping_sub(first.start))
                     .then_some((first.start..end, runs * count))?
             }
             Some(Loop::Indexed { offsets, body }) => {
-                let body = body.ascent(seen)?;
+                let body = body.ascent(may_overlap, seen)?;
                 chain(&mut offsets.iter().map(|&offset| Some(shift(&body, offset))))?
             }
             Some(Loop::Sequence { parts, .. }) => {
-                chain(&mut parts.iter().map(|it| it.1.ascent(seen)))?
+                chain(&mut parts.iter().map(|it| it.1.ascent(may_overlap, seen)))?
             }
         };
         // A strided loop may be shared by programs that go round it more or less often.

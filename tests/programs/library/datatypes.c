@@ -203,6 +203,8 @@ CASE(predefined_operations)
     CHECK(inout[0].index == 5 && inout[1].index == 7);
     MPI_Reduce_local(in, inout, 2, MPI_DOUBLE_INT, MPI_MINLOC);
     CHECK(inout[1].value == 2 && inout[1].index == 5);
+    return_errors();
+    CHECK_CLASS(MPI_Reduce_local(in, inout, 1, MPI_BYTE, MPI_MAX), MPI_ERR_OP);
 }
 
 CASE(a_type_with_two_names_answers_to_the_first)

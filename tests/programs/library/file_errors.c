@@ -242,6 +242,13 @@ CASE(one_ranks_bad_argument_leaves_nobody_waiting)
     CHECK_OK(MPI_File_close(&file));
     CHECK_CLASS(MPI_File_sync(stale), MPI_ERR_FILE);
     CHECK_CLASS(MPI_File_close(&file), MPI_ERR_FILE);
+    MPI_Datatype overlapping;
+    MPI_Type_indexed(2, (int[]){3, 1}, (int[]){0, 1}, MPI_INT, &overlapping);
+    MPI_Type_commit(&overlapping);
+    file = open_file("data", MPI_MODE_RDONLY, "");
+    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, backwards, "native", MPI_INFO_NULL), MPI_ERR_IO);
+    CHECK_OK(MPI_File_set_view(file, 0, MPI_INT, overlapping, "native", MPI_INFO_NULL));
+    CHECK_OK(MPI_File_close(&file));
     file = open_file("data", NEW_FILE, "");
     CHECK_CLASS((last ? read_in : write_in)(AT_ALL, file, data, 1, IGNORE), MPI_ERR_NOT_SAME);
     CHECK_OK(MPI_File_close(&file));

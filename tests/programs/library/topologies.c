@@ -201,9 +201,10 @@ CASE(large_blocks_cross)
 CASE(bad_input)
 {
     return_errors();
-    MPI_Comm line, made;
+    MPI_Comm line, made = WORLD;
     int n, zero[] = {0, 0}, two[2];
     CHECK_CLASS(MPI_Cart_create(WORLD, -1, zero, zero, 0, &made), MPI_ERR_DIMS);
+    CHECK(made == MPI_COMM_NULL);
     CHECK_CLASS(MPI_Cart_create(WORLD, 1, zero, zero, 0, &made), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Cart_create(WORLD, 2, (int[]){65536, 65536}, zero, 0, &made), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Cart_create(make_intercomm(1), 0, NULL, NULL, 0, &made), MPI_ERR_COMM);

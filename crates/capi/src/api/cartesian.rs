@@ -36,6 +36,7 @@ pub fn cart_create(
     _reorder: Arg<c_int>,
     comm_cart: Out<MPI_Comm>,
 ) -> Result {
+    comm_cart.set(MPI_COMM_NULL);
     let (parent, grid) = (comm::intra(comm_old)?, grid(ndims, dims, periods)?);
     create_on_first(grid.size(), &parent, Topology::Cartesian(grid), comm_cart)
 }
@@ -52,6 +53,7 @@ pub fn cart_map(
 }
 
 pub fn cart_sub(comm: CommArg, remain_dims: Ints, newcomm: Out<MPI_Comm>) -> Result {
+    newcomm.set(MPI_COMM_NULL);
     let parent = comm::hold(comm)?;
     let (sub, members) = with_grid(comm, |grid, rank| {
         let remain = remain_dims.array(grid.0.len())?.iter().map(|flag| flag.get() != 0);

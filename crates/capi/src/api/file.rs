@@ -170,7 +170,10 @@ pub fn file_set_view(
             (current.unwrap_or_else(|| offset(disp))?, datarep.bytes()?);
         let datarep = Datarep::named(&datarep_name)?;
         let in_file = |handle| datatype::committed(handle).and_then(|_| datarep.in_file(handle));
-        let view = View::new(displacement, &in_file(etype)?, &in_file(filetype)?)?;
+        let (unit, tile) = (in_file(etype)?, in_file(filetype)?);
+        let view = View::new(displacement, &unit, &tile)?;
+        let goes_back = unit.goes_back() || tile.goes_back();
+        ensure!(!goes_back, MPI_ERR_IO, "the displacements of a view must not decrease");
         let (etype, filetype) = (Ingredient::of(etype)?, Ingredient::of(filetype)?);
         seen = Some(Seen { etype, filetype, datarep_name, datarep });
         Ok((view, file::hints(info)?))

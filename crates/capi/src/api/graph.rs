@@ -42,6 +42,7 @@ pub fn graph_create(
     _reorder: Arg<c_int>,
     comm_graph: Out<MPI_Comm>,
 ) -> Result {
+    comm_graph.set(MPI_COMM_NULL);
     let parent = comm::intra(comm_old)?;
     let graph = graph(nnodes, indx, edges, &parent)?;
     create_on_first(graph.index.len(), &parent, Topology::Graph(graph), comm_graph)
@@ -129,6 +130,7 @@ pub fn dist_graph_create_adjacent(
     _reorder: Arg<c_int>,
     comm_dist_graph: Out<MPI_Comm>,
 ) -> Result {
+    comm_dist_graph.set(MPI_COMM_NULL);
     let parent = comm::intra(comm_old)?;
     info::hints(hints)?;
     let sources = far_ends(indegree.natural(MPI_ERR_ARG)?, sources, sourceweights, &parent)?;
@@ -150,6 +152,7 @@ pub fn dist_graph_create(
     _reorder: Arg<c_int>,
     comm_dist_graph: Out<MPI_Comm>,
 ) -> Result {
+    comm_dist_graph.set(MPI_COMM_NULL);
     let (parent, n) = (comm::intra(comm_old)?, n.natural(MPI_ERR_ARG)?);
     info::hints(hints)?;
     let node = |(source, degree): (Arg<c_int>, Arg<c_int>)| {
@@ -160,7 +163,6 @@ pub fn dist_graph_create(
     let ends = far_ends(nodes.iter().map(|node| node.1).sum(), destinations, weights, &parent)?;
     let starts = nodes.into_iter().flat_map(|(source, degree)| std::iter::repeat_n(source, degree));
     let edges = Vec::from_iter(starts.zip(ends));
-    comm_dist_graph.set(MPI_COMM_NULL);
     let graph =
         engine().block_on(engine().distribute_graph(&parent, &edges, is_weighted(weights)))?;
     give(&parent, parent.group(), Topology::Distributed(graph), comm_dist_graph)

@@ -37,7 +37,6 @@ pub(super) fn give(
     topology: Topology,
     newcomm: Out<MPI_Comm>,
 ) -> Result {
-    newcomm.set(MPI_COMM_NULL);
     let made = engine().block_on(engine().create(parent, group))?;
     let handle = comm::adopt(made.clone(), parent)?;
     if let Some(made) = made {

@@ -68,7 +68,7 @@ rule!(<T> for ComplexProd<T>, [T; 2], |[a, b], [c, d]| {
 });
 
 /// The loop for `op` on `basic`, if that is defined. Beyond the standard, and like MPICH, it treats
-/// characters, bytes and Fortran's integers as C integers.
+/// characters and Fortran's integers as C integers.
 pub(super) fn select(op: Op, basic: Basic, isa: Isa) -> Option<Loop> {
     // `$make` is `vector` for what the hardware has lanes for, and `scalar` for the rest.
     macro_rules! make {
@@ -110,6 +110,7 @@ pub(super) fn select(op: Op, basic: Basic, isa: Isa) -> Option<Loop> {
         };
     }
     let scalar = match basic.form() {
+        _ if basic == Basic::Byte && !matches!(op, Op::Band | Op::Bor | Op::Bxor) => return None,
         Form::Integer(scalar) | Form::Real(scalar) | Form::Complex(scalar) => scalar,
         Form::Logical(scalar) if matches!(op, Op::Land | Op::Lor | Op::Lxor) => scalar,
         Form::Pair(..) if op == Op::Maxloc => return select_located::<true>(basic),

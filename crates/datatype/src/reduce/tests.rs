@@ -115,6 +115,7 @@ fn every_loop_matches_its_model() {
     sets.retain(|isa| *isa <= Isa::best());
     for &basic in Basic::ALL {
         let (scalar, defined) = match basic.form() {
+            _ if basic == Basic::Byte => (Scalar::U8, &OPS[7..]),
             Form::Integer(scalar) => (scalar, &OPS[..]),
             Form::Real(scalar) => (scalar, &OPS[..4]),
             Form::Complex(scalar) => (scalar, &OPS[2..4]),
