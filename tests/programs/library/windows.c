@@ -280,8 +280,8 @@ CASE(shared_parts_adjoin_or_are_aligned)
     MPI_Info_set(info, "alloc_shared_noncontig", "true");
     MPI_Info_set(info, "mpi_minimum_memory_alignment", "2097152");
     for (int shared = 0; shared < 2; shared++) {
-        (shared ? MPI_Win_allocate_shared : MPI_Win_allocate)(3, 1, info, WORLD, &own, &win);
-        CHECK_EQ((uintptr_t)own % (2 * MIB), 0);
+        (shared ? MPI_Win_allocate_shared : MPI_Win_allocate)(rank, 1, info, WORLD, &own, &win);
+        CHECK(rank ? own && (uintptr_t)own % (2 * MIB) == 0 : !shared || !own);
         MPI_Win_free(&win);
     }
 }
@@ -321,6 +321,7 @@ CASE(mistakes_reach_the_windows_handler)
         REFUSED(MPI_Win_fence(1, w.win), MPI_ERR_ASSERT);
         REFUSED(MPI_Win_attach(w.win, w.base, 1),
                 w.flavor == DYNAMIC ? MPI_ERR_RMA_ATTACH : MPI_ERR_RMA_FLAVOR);
+        MPI_Win_fence(0, w.win);
         MPI_Win_lock(MPI_LOCK_SHARED, NEXT, 0, w.win);
         REFUSED(MPI_Win_lock(MPI_LOCK_SHARED, NEXT, 0, w.win), MPI_ERR_RMA_SYNC);
         REFUSED(MPI_Win_lock_all(0, w.win), MPI_ERR_RMA_SYNC);
@@ -335,6 +336,7 @@ CASE(mistakes_reach_the_windows_handler)
         int code = MPI_Put(fill(own, sizeof own, 1), 4, MPI_INT, NEXT, at + 1, 4, MPI_INT, w.win);
         CHECK_CLASS(code ? code : MPI_Win_flush(NEXT, w.win), MPI_ERR_RMA_RANGE);
         CHECK_OK(MPI_Win_unlock(NEXT, w.win));
+        REFUSED(MPI_Put(own, 1, MPI_INT, NEXT, at, 1, MPI_INT, w.win), MPI_ERR_RMA_SYNC);
         MPI_Barrier(WORLD);
         for (int i = 0; i < 4; i++) CHECK_EQ(((int *)w.base)[i], 0);
     }

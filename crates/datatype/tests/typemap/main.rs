@@ -106,6 +106,17 @@ proptest! {
     }
 
     #[test]
+    fn a_layout_gives_the_same_bytes(seed: u64) {
+        let (datatype, count, offsets) = buffer(&mut Rng::with_seed(seed));
+        let words = datatype.layout();
+        let copy = Datatype::from_layout(&words, Basic::Byte).unwrap();
+        let mut bytes = Vec::new();
+        Cursor::new(&copy, count).runs(offsets.len(), |at, len| bytes.extend(at..at + len as isize));
+        prop_assert_eq!((bytes, copy.span(count)), (offsets, datatype.span(count)));
+        prop_assert!(Datatype::from_layout(&words[..words.len() - 1], Basic::Byte).is_none());
+    }
+
+    #[test]
     fn runs(seed: u64) {
         let rng = &mut Rng::with_seed(seed);
         let (datatype, count, offsets) = buffer(rng);

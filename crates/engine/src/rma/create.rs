@@ -200,8 +200,10 @@ impl<'a> Builder<'a> {
             letterbox.share((self.engine, &self.comm), address_of, || extent.create_file())?;
         let mapping = file.and_then(|file| Mapping::new(extent, Some(file.as_fd())));
         let mapping = self.agree(mapping, end)?;
-        let part = |(words, offset): (&[u64; 7], u128)| {
-            [mapping.data() + offset as usize, words[0] as _, words[1] as _]
+        let part = |(&[size, unit, _, step, ..], offset): (&[u64; 7], u128)| {
+            // An empty part has a place only among parts that adjoin.
+            let base = if size > 0 || step == 1 { mapping.data() + offset as usize } else { 0 };
+            [base, size as usize, unit as usize]
         };
         let parts = all.iter().zip(offsets).map(part).collect();
         Ok((mapping, parts))

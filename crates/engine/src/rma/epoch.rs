@@ -116,7 +116,7 @@ impl Window {
     #[cold]
     fn gain_access(&self, rank: usize) -> Result<bool> {
         match self.epoch.get() {
-            Epoch::AfterFence | Epoch::Fence if self.locks.load(Relaxed) == 0 => {
+            Epoch::AfterFence | Epoch::Fence => {
                 self.epoch.set(Epoch::Fence);
                 Ok(false)
             }
@@ -309,6 +309,8 @@ impl Window {
         ensure(self.parts[rank].access.get() == Access::None, "the target is locked already")?;
         self.check_alive(rank)?;
         self.acquire(rank, kind)?;
+        // An earlier fence has opened no epoch, then.
+        self.epoch.set(Epoch::None);
         self.locks.fetch_add(1, Relaxed);
         Ok(())
     }
