@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use muster_transport::abroad::{Name, Terms};
 use muster_transport::net::{Card, CardError, Job, Mixed, interfaces};
 use muster_transport::ofi::{Endpoint, Modes, Ofi, OfiError, Wish};
 use muster_transport::shm::{self, Segment, SharedMemory};
@@ -61,6 +62,23 @@ pub fn connect(
         }
         Err(_) => Box::new(Mixed::new(near, tcp, directory, me, choice == Auto)?),
     })
+}
+
+/// What the transport needs in order to reach other worlds.
+pub fn terms(settings: &Settings, membership: &Membership) -> Terms {
+    let (rank, size, report) =
+        (membership.rank as u32, membership.size as u32, membership.reporter());
+    Terms {
+        name: Name { world: membership.world_id, rank, size },
+        fate: membership.fate,
+        interfaces: settings.interfaces.clone(),
+        ports: settings.ports,
+        failure_time: settings.failure_time,
+        complain: Arc::new(move |process, reason| match process.is_foreign() {
+            true => say(&format!("rank {rank} gives up on {reason}")),
+            false => report(process.index(), reason),
+        }),
+    }
 }
 
 /// What a job on one host or on several would use, as far as this host can tell, and why.

@@ -4,6 +4,7 @@
 //! leaves the environment alone and opens descriptors close-on-exec. It may touch the environment
 //! (to read), one Unix socket to the node daemon, and C's streams, and starts a thread only to
 //! abort. Under another launcher it also uses PMI or libpmix, and watches the job from threads.
+//! To spawn it has `mpiexec` run, and a published name has a socket and a thread.
 
 mod connect;
 mod foreign;
@@ -12,12 +13,15 @@ pub mod fuzzing;
 mod guest;
 pub mod masking;
 mod membership;
+pub mod names;
 pub mod settings;
+pub mod spawn;
 pub mod wire;
 
-pub use connect::{ConnectError, connect, explain_transport};
+pub use connect::{ConnectError, connect, explain_transport, terms};
 pub use foreign::LAUNCHER_MARKERS;
 pub use membership::{InitialErrhandler, JoinError, Membership, abort_status, join};
+pub use muster_transport::abroad;
 pub use settings::{Settings, SettingsError, TransportChoice};
 
 /// The CPUs that this process can keep busy, given its affinity mask and its cgroup's quota.

@@ -5,10 +5,13 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
+use muster_transport::abroad::PortName;
 use muster_transport::{Directory, MAX_CARD, create_directory};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use sha2::{Digest, Sha256};
 
 use crate::settings::UnknownSetting;
+use crate::spawn::{self, Tether};
 use crate::wire::{Channel, Invitation, JOB_VARIABLE, Reply, Request, Secret};
 use crate::{foreign, guest};
 
@@ -64,9 +67,16 @@ pub struct Membership {
     pub verbose: bool,
     /// Known to the ranks of this world alone. Under another launcher, only after the exchange.
     pub secret: [u8; 32],
+    /// Tells this world from all others. It is no secret.
+    pub world_id: u64,
+    /// Unless it is zero, one `mpiexec` ends all worlds that have it when one of them fails.
+    pub fate: u64,
+    /// Where the root of the spawn that made this world waits for it.
+    pub parent: Option<PortName>,
     /// The memory that the ranks on this host share. Always `Some` at first.
     pub segment: Option<OwnedFd>,
     launcher: Launcher,
+    pub(crate) tether: Tether,
 }
 
 enum Launcher {
@@ -150,7 +160,9 @@ pub fn join() -> Result<Membership, JoinError> {
         Reply::Welcome(welcome) => welcome,
         Reply::Singleton => return singleton(),
         Reply::Refused(reason) => return Err(JoinError::Refused(reason)),
-        Reply::Directory => return Err(JoinError::Unreachable(io::ErrorKind::InvalidData.into())),
+        Reply::Directory | Reply::Port(_) => {
+            return Err(JoinError::Unreachable(io::ErrorKind::InvalidData.into()));
+        }
     };
     // The kernel silently drops passed descriptors for which the receiver has no room.
     let [segment, lifeline] = <[OwnedFd; 2]>::try_from(descriptors)
@@ -170,9 +182,21 @@ pub fn join() -> Result<Membership, JoinError> {
         fault_tolerant: welcome.fault_tolerant,
         verbose: welcome.verbose,
         secret: welcome.secret.0,
+        world_id: world_id(&welcome.secret.0),
+        fate: welcome.fate,
+        parent: welcome
+            .parent
+            .map(|address| PortName { key: spawn::key(&welcome.secret.0), address }),
+        tether: Tether::default(),
         segment: Some(segment),
         launcher: Launcher::Ours(Daemon { channel: Arc::new(channel), _lifeline: lifeline }),
     })
+}
+
+/// From random bytes that all ranks of the world have.
+pub(crate) fn world_id(seed: &[u8]) -> u64 {
+    let digest = Sha256::new().chain_update("world id").chain_update(seed).finalize();
+    u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
 }
 
 fn warn_of_unknown_settings() {
@@ -182,7 +206,7 @@ fn warn_of_unknown_settings() {
 }
 
 fn adopted(
-    foreign::Joined { place, host, segment, secret, member }: foreign::Joined,
+    foreign::Joined { place, host, segment, secret, world_id, member }: foreign::Joined,
 ) -> Membership {
     if place.rank == 0 {
         warn_of_unknown_settings();
@@ -201,6 +225,10 @@ fn adopted(
         fault_tolerant: false,
         verbose: false,
         secret: secret.0,
+        world_id,
+        fate: 0,
+        parent: None,
+        tether: Tether::default(),
         segment: Some(segment),
         launcher: Launcher::Foreign(member),
     }
@@ -217,7 +245,8 @@ fn hold_lifeline(lifeline: &OwnedFd) -> io::Result<()> {
 }
 
 fn singleton() -> Result<Membership, JoinError> {
-    let usable_cpus = crate::usable_cpus();
+    let (usable_cpus, secret) =
+        (crate::usable_cpus(), Secret::random().map_err(JoinError::Secret)?.0);
     let segment = muster_transport::shm::create_segment(1).and_then(guest::above_stdio);
     Ok(Membership {
         rank: 0,
@@ -231,7 +260,11 @@ fn singleton() -> Result<Membership, JoinError> {
         initial_errhandler: InitialErrhandler::Fatal,
         fault_tolerant: false,
         verbose: false,
-        secret: Secret::random().map_err(JoinError::Secret)?.0,
+        secret,
+        world_id: world_id(&secret),
+        fate: 0,
+        parent: None,
+        tether: Tether::default(),
         segment: Some(segment.map_err(JoinError::Segment)?),
         launcher: Launcher::None,
     })
@@ -276,7 +309,19 @@ impl Membership {
                 let _ = channel.send(&Request::Suspect { rank, reason: reason.to_owned() }, &[]);
             } else if let Some(job) = &job {
                 job.suspect(rank, reason);
+            } else {
+                // A process that is alone can only mean itself.
+                say(&format!("the network has failed for this process: {reason}"));
+                guest::flush_stdio();
+                guest::exit_now(1);
             }
+        }
+    }
+
+    pub(crate) fn daemon(&self) -> Option<&Channel> {
+        match &self.launcher {
+            Launcher::Ours(daemon) => Some(&daemon.channel),
+            _ => None,
         }
     }
 
@@ -289,6 +334,7 @@ impl Membership {
     /// Tells the launcher that this rank's exit is now in order. Under a foreign one this waits
     /// for all ranks to call it.
     pub fn finalize(&self) {
+        self.tether.release();
         match &self.launcher {
             // With the daemon gone there is nobody left to misjudge our exit.
             Launcher::Ours(daemon) => drop(daemon.channel.send(&Request::Finalize, &[])),

@@ -11,6 +11,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::{fmt, str};
 
 use muster_transport::MAX_CARD;
+use muster_transport::abroad::Address;
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -20,9 +21,11 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::InitialErrhandler;
 use crate::guest::above_stdio;
+use crate::names::NameCall;
+use crate::spawn::Ending;
 
 /// Raised with any change to these messages or to the layout of the shared segment.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 /// Holds an [`Invitation`].
 pub const JOB_VARIABLE: &str = "MUSTER_JOB";
@@ -52,7 +55,7 @@ impl fmt::Display for Invitation {
     }
 }
 
-/// From a rank to the daemon.
+/// From a rank to the daemon, or from the `mpiexec` of a job that one has spawned.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Request {
     Join {
@@ -70,6 +73,12 @@ pub enum Request {
         rank: usize,
         reason: String,
     },
+    /// Comes with the socket on which the root will tell an `mpiexec` to start so many ranks.
+    Spawn(usize),
+    /// Comes with a socket for the answer, which is [`Reply::Port`].
+    Name(NameCall),
+    /// The last word of a spawned job.
+    Ended(Ending),
     Finalize,
     Abort {
         code: i32,
@@ -86,6 +95,8 @@ pub enum Reply {
     Singleton,
     /// Comes with the descriptor of the host's directory.
     Directory,
+    /// Empty for none.
+    Port(Vec<u8>),
     Refused(String),
 }
 
@@ -101,6 +112,10 @@ pub struct Welcome {
     pub fault_tolerant: bool,
     pub verbose: bool,
     pub secret: Secret,
+    /// See [`crate::Membership::fate`].
+    pub fate: u64,
+    /// Where the root of the spawn that made this world waits for it.
+    pub parent: Option<Address>,
 }
 
 /// Key material, which `Debug` does not show.
@@ -139,14 +154,17 @@ impl Message for Request {
             Self::Card(card) => format!("card {}", hex::encode(card)),
             Self::NoCard => "nocard".to_owned(),
             Self::Suspect { rank, reason } => format!("suspect {rank} {reason}"),
+            Self::Spawn(ranks) => format!("spawn {ranks}"),
+            Self::Name(call) => format!("name {}", call.encode()),
+            Self::Ended(ending) => format!("ended {}", ending.encode()),
             Self::Finalize => "finalize".to_owned(),
             Self::Abort { code, message } => format!("abort {code} {message}"),
         }
     }
 
     fn decode(text: &str) -> Option<Self> {
-        let (verb, rest) = first_word(text);
-        let (number, rest) = first_word(rest);
+        let (verb, whole) = first_word(text);
+        let (number, rest) = first_word(whole);
         Some(match verb {
             "join" => match (number.parse().ok()?, first_word(rest)) {
                 (VERSION, (token, rank)) => {
@@ -157,6 +175,9 @@ impl Message for Request {
             "card" => Self::Card(hex::decode(number).ok().filter(|card| card.len() <= MAX_CARD)?),
             "nocard" => Self::NoCard,
             "suspect" => Self::Suspect { rank: number.parse().ok()?, reason: rest.to_owned() },
+            "spawn" => Self::Spawn(number.parse().ok()?),
+            "name" => Self::Name(NameCall::decode(whole)?),
+            "ended" => Self::Ended(Ending::decode(whole)?),
             "finalize" => Self::Finalize,
             "abort" => Self::Abort { code: number.parse().ok()?, message: rest.to_owned() },
             _ => return None,
@@ -178,14 +199,18 @@ impl Message for Reply {
                 fault_tolerant,
                 verbose,
                 secret,
+                fate,
+                parent,
             }) => {
+                let parent = parent.as_ref().map_or(String::new(), Address::to_string);
                 let (handler, secret) = (initial_errhandler.name(), hex::encode(secret.0));
                 format!(
                     "welcome {size} {local_rank} {local_size} {appnum} {universe_size} \
-                     {usable_cpus} {handler} {fault_tolerant} {verbose} {secret}"
+                     {usable_cpus} {handler} {fault_tolerant} {verbose} {secret} {fate} {parent}"
                 )
             }
             Self::Directory => "directory".to_owned(),
+            Self::Port(port) => format!("port {}", hex::encode(port)),
             Self::Singleton => "singleton".to_owned(),
             Self::Refused(reason) => format!("refused {reason}"),
         }
@@ -207,7 +232,10 @@ impl Message for Reply {
                 fault_tolerant: words.next()?.parse().ok()?,
                 verbose: words.next()?.parse().ok()?,
                 secret: Secret(hex::FromHex::from_hex(words.next()?).ok()?),
+                fate: words.next()?.parse().ok()?,
+                parent: Address::parse(words.next()?),
             }),
+            "port" => Self::Port(hex::decode(rest).ok()?),
             "directory" => Self::Directory,
             "singleton" => Self::Singleton,
             "refused" => Self::Refused(rest.to_owned()),
@@ -223,6 +251,11 @@ pub(crate) fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
         flags | SocketFlags::CLOEXEC,
         None,
     )?)
+}
+
+pub(crate) fn socket_pair(kind: SocketType) -> io::Result<(OwnedFd, OwnedFd)> {
+    let (one, other) = net::socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;
+    Ok((above_stdio(one)?, above_stdio(other)?))
 }
 
 /// The daemon's socket. It does not block.
@@ -243,6 +276,11 @@ impl Channel {
         let address = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
         retry_on_intr(|| net::connect(&socket, &address))?;
         Ok(Self(socket))
+    }
+
+    pub fn pair() -> io::Result<(Self, Self)> {
+        let (ours, theirs) = socket_pair(SocketType::SEQPACKET)?;
+        Ok((Self(ours), Self(theirs)))
     }
 
     /// The process id of the other end, if it is visible in our namespace. It is an error if that
@@ -295,7 +333,7 @@ impl Channel {
 }
 
 /// rustix cannot express the pid 0 that stands for a process outside our pid namespace.
-fn peer_credentials(socket: &OwnedFd) -> io::Result<libc::ucred> {
+pub(crate) fn peer_credentials(socket: &OwnedFd) -> io::Result<libc::ucred> {
     use std::os::fd::AsRawFd;
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut length = size_of::<libc::ucred>() as libc::socklen_t;

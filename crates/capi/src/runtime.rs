@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use muster_bootstrap::abroad::Terms;
 use muster_bootstrap::{InitialErrhandler, Membership, Settings};
 use muster_engine::{Background, Config, Engine, Process};
 use parking_lot::Mutex;
 
 use crate::abi::*;
+use crate::api::{self, Parents};
 use crate::code;
 use crate::error::{Error, Result, error};
 use crate::object::comm;
@@ -33,7 +35,27 @@ pub struct Runtime {
     pub membership: Membership,
     pub settings: Settings,
     pub thread_level: c_int,
+    pub terms: Terms,
+    pub parents: Parents,
     background: Mutex<Option<Background>>,
+    background_delay: Duration,
+}
+
+impl Runtime {
+    /// Starts the background thread, unless it runs or is not wanted. A process with no peer has
+    /// no use for it.
+    pub fn expect_peers(&self) -> Result {
+        let mut background = self.background.lock();
+        if background.is_none() && !self.background_delay.is_zero() {
+            let explain = |cause| {
+                let advice = "MUSTER_BACKGROUND_DELAY=0 needs none";
+                error!(MPI_ERR_OTHER, "cannot start a thread: {cause} ({advice})")
+            };
+            *background =
+                Some(Background::start(&self.engine, self.background_delay).map_err(explain)?);
+        }
+        Ok(())
+    }
 }
 
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Fresh as u8);
@@ -75,6 +97,9 @@ pub fn start(thread_level: c_int) -> Result {
         return Err(error!(MPI_ERR_OTHER, "MPI can be initialized only once"));
     }
     let runtime = connect(thread_level).map_err(|cause| error!(MPI_ERR_OTHER, "{cause}"))?;
+    if runtime.membership.size > 1 || runtime.membership.parent.is_some() {
+        runtime.expect_peers()?;
+    }
     let runtime = RUNTIME.get_or_init(|| runtime);
     // The hook belongs to this library's own copy of the standard library.
     std::panic::set_hook(Box::new(|panic| abort(MPI_ERR_INTERN, &format!("Muster {panic}"))));
@@ -86,6 +111,7 @@ pub fn start(thread_level: c_int) -> Result {
             InitialErrhandler::Return => MPI_ERRORS_RETURN,
         },
     );
+    runtime.parents.adopt()?;
     PHASE.store(Phase::Running as u8, Ordering::Release);
     Ok(())
 }
@@ -102,6 +128,7 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
     let config = Config {
         process,
         world_size,
+        world_id: membership.world_id,
         eager_limit: settings.eager_limit,
         unexpected_limit: settings.unexpected_limit,
         direct_threshold: DIRECT_THRESHOLD,
@@ -115,21 +142,29 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
         unsafe { engine.assume_serialized() };
     }
     let engine = Arc::new(engine);
+    let terms = muster_bootstrap::terms(&settings, &membership);
+    engine.allow_other_worlds(terms.clone());
+    let parents =
+        Parents::meet(&engine, &terms, &mut membership).map_err(|error| error.0.message)?;
     // Ranks that share a CPU also share its wake-ups.
-    let delay =
+    let background_delay =
         settings.background_delay * membership.local_size.div_ceil(membership.usable_cpus) as u32;
-    let background = (world_size > 1 && !delay.is_zero())
-        .then(|| Background::start(&engine, delay))
-        .transpose()
-        .map_err(|cause| {
-            format!("cannot start a thread: {cause} (MUSTER_BACKGROUND_DELAY=0 needs none)")
-        })?
-        .into();
-    Ok(Runtime { engine, membership, settings, thread_level, background })
+    let background = None.into();
+    Ok(Runtime {
+        engine,
+        membership,
+        settings,
+        thread_level,
+        terms,
+        parents,
+        background,
+        background_delay,
+    })
 }
 
 pub fn finish() {
     let Runtime { engine, membership, background, .. } = get();
+    api::withdraw_ports_and_names();
     let mut background = background.lock().take();
     if membership.is_foreign() {
         // While this rank waits for the launcher's last fence, a slower peer may need an answer.

@@ -30,7 +30,8 @@ impl Background {
         let (engine, stop) = (Arc::clone(engine), Arc::new(AtomicBool::new(false)));
         let (served, stopped) = (Arc::clone(&engine), Arc::clone(&stop));
         let thread =
-            spawn_without_signals("muster-progress", move || run(&served, delay, &stopped))?;
+            spawn_without_signals("muster-progress", move || run(&served, delay, &stopped))
+                .inspect_err(|_| engine.has_background.store(false, Ordering::Release))?;
         Ok(Self { engine, stop, thread: Some(thread) })
     }
 }

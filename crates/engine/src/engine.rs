@@ -1,7 +1,7 @@
 //! The engine, its progress loop, and the ways to wait for a request.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use muster_transport::{Process, Transport};
@@ -24,6 +24,8 @@ pub(crate) const BATCH: usize = 256;
 pub struct Config {
     pub process: Process,
     pub world_size: usize,
+    /// The same at all ranks of the world, and random, so that no other world has it.
+    pub world_id: u64,
     /// The largest message that is sent without waiting for its receive.
     pub eager_limit: usize,
     /// What all peers together may make this process hold for messages it has not asked for.
@@ -45,7 +47,8 @@ pub struct Engine {
     pub(crate) has_background: AtomicBool,
     pub(crate) completions: Completions,
     pub(crate) config: Config,
-    spans_hosts: bool,
+    /// Or it has met another world.
+    pub(crate) spans_hosts: AtomicBool,
     world: Arc<Comm>,
     own: Arc<Comm>,
 }
@@ -72,7 +75,7 @@ impl Engine {
             has_background: false.into(),
             completions: Completions::default(),
             config,
-            spans_hosts,
+            spans_hosts: spans_hosts.into(),
             world,
             own,
         }
@@ -94,14 +97,14 @@ impl Engine {
         self.state.share()
     }
 
-    /// A number that processes share exactly if they run on one host.
+    /// A number that the processes of one world share exactly if they run on one host.
     pub fn host(&self) -> u32 {
         self.with(|state| state.transport.host(self.config.process))
     }
 
     #[inline]
     pub fn spans_hosts(&self) -> bool {
-        self.spans_hosts
+        self.spans_hosts.load(Ordering::Relaxed)
     }
 
     /// `MPI_COMM_WORLD`.
@@ -278,7 +281,7 @@ impl Engine {
     fn await_end(&self, id: RequestId) -> bool {
         self.wait_state(|state| match state.requests.find(id) {
             Ok(index) if state.requests[index].phase != Phase::Done => {
-                (!state.peers.dead.is_empty()).then_some(false)
+                (state.troubled && !state.peers.dead.is_empty()).then_some(false)
             }
             _ => Some(true),
         })
@@ -323,11 +326,11 @@ impl Engine {
         })
     }
 
-    /// Zero until a process has died. From then on it grows whenever a request may have failed.
+    /// Zero until a member of some communicator has died. From then on it grows whenever a request may have failed.
     pub fn mishaps(&self) -> u64 {
         self.with(|state| match state.peers.dead.len() as u64 {
-            0 => 0,
-            deaths => deaths + state.requests.failures,
+            deaths @ 1.. if state.troubled => deaths + state.requests.failures,
+            _ => 0,
         })
     }
 

@@ -17,9 +17,9 @@ pub enum Error {
     Truncated { rank: u32, tag: i32, size: usize, capacity: usize },
     #[error("rank {rank} gave {size} bytes to a collective where this rank expects {capacity}")]
     CollectiveTruncated { rank: u32, size: usize, capacity: usize },
-    #[error("world rank {} has died", .0.0)]
+    #[error("{} has died", describe(*.0))]
     ProcFailed(Process),
-    #[error("world rank {} has died, and the wildcard receive is still posted", .0.0)]
+    #[error("{} has died, and the wildcard receive is still posted", describe(*.0))]
     ProcFailedPending(Process),
     #[error("the communicator is revoked")]
     Revoked,
@@ -27,7 +27,7 @@ pub enum Error {
     LeaderFailed,
     #[error("cannot connect the two groups: {0}")]
     Unconnected(String),
-    #[error("the two groups of an intercommunicator both hold world rank {}", .0.0)]
+    #[error("the two groups of an intercommunicator both hold {}", describe(*.0))]
     GroupsOverlap(Process),
     #[error("rank {rank} is outside a group of {size}")]
     RankOutOfRange { rank: i64, size: usize },
@@ -43,6 +43,10 @@ pub enum Error {
     UnknownRequest,
     #[error("the message has already been received, or never existed")]
     UnknownMessage,
+}
+
+fn describe(process: Process) -> String {
+    if process.is_foreign() { process.to_string() } else { format!("world {process}") }
 }
 
 /// The error of a request, with the communicator whose error handler it concerns.

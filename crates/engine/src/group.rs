@@ -24,6 +24,7 @@ enum Members {
 #[derive(Debug)]
 struct List {
     processes: Vec<Process>,
+    has_foreigners: bool,
     ranks: OnceLock<FxHashMap<Process, u32>>,
 }
 
@@ -52,7 +53,8 @@ impl Group {
         if processes.windows(2).all(|pair| pair[1].0.checked_sub(pair[0].0) == Some(stride)) {
             return Self(Members::Run { first, stride, size: processes.len() as u32 });
         }
-        Self(Members::List(Arc::new(List { processes, ranks: OnceLock::new() })))
+        let has_foreigners = processes.iter().any(|process| process.is_foreign());
+        Self(Members::List(Arc::new(List { processes, has_foreigners, ranks: OnceLock::new() })))
     }
 
     #[inline]
@@ -101,6 +103,15 @@ impl Group {
 
     pub fn contains(&self, process: Process) -> bool {
         self.rank_of(process).is_some()
+    }
+
+    /// Whether any member is of another world.
+    pub fn has_foreigners(&self) -> bool {
+        match &self.0 {
+            Members::Run { size: 0, .. } => false,
+            Members::Run { size, .. } => self.process(*size as usize - 1).is_foreign(),
+            Members::List(list) => list.has_foreigners,
+        }
     }
 
     pub fn processes(&self) -> impl ExactSizeIterator<Item = Process> {

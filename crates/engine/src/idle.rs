@@ -1,7 +1,7 @@
 //! What a thread does while it waits: spin briefly, then yield, then sleep.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use muster_transport::Doorbell;
@@ -31,6 +31,8 @@ const LONGEST_NAP: Duration = Duration::from_millis(500);
 /// How this rank waits.
 pub(crate) struct Patience {
     pub bell: Arc<dyn Doorbell>,
+    /// The same bell, to sleep on once other worlds must be able to wake this process.
+    pub wider_bell: OnceLock<Arc<dyn Doorbell>>,
     awake: Duration,
     crowded: bool,
     /// The last yield ran someone else, as when a wrapper has pinned all ranks to one CPU.
@@ -57,6 +59,7 @@ impl Patience {
         let epoch = Instant::now();
         Self {
             bell,
+            wider_bell: OnceLock::new(),
             awake,
             crowded,
             contended,
@@ -148,7 +151,7 @@ impl Idle {
         if *spins < ARMED_SPINS {
             *spins += 1;
             std::hint::spin_loop();
-        } else if patience.bell.sleep(*ticket, *nap) {
+        } else if patience.wider_bell.get().unwrap_or(&patience.bell).sleep(*ticket, *nap) {
             // A ring that brings this thread no work sends it straight back to sleep.
             *self = Self::armed(patience);
         } else {

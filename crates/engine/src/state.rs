@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::comm::Comms;
+use crate::dynamic::{Ties, Worlds};
 use crate::fault::{Agreements, Releases, Revocation};
 use crate::p2p::{Arrival, Peers, Posted, Unexpected};
 use crate::request::{Phase, Requests};
@@ -22,7 +23,7 @@ pub(crate) struct State {
     pub unexpected: Unexpected,
     /// Messages that came before their receive, claimed by a matched probe or not.
     pub arrivals: Slab<Arrival>,
-    /// Some process has died or some communicator is revoked. Until then nothing checks for either.
+    /// Some member has died or some communicator is revoked. Until then nothing checks for either.
     pub troubled: bool,
     /// By context. They are kept, to be passed on after later deaths.
     pub revocations: FxHashMap<u64, Revocation>,
@@ -30,6 +31,8 @@ pub(crate) struct State {
     pub releases: Releases,
     /// Those that are counted as they happen.
     pub totals: Counters,
+    pub worlds: Worlds,
+    pub ties: Ties,
 }
 
 impl State {
@@ -38,7 +41,7 @@ impl State {
             small: transport.fragment(config.process, 0).min(config.eager_limit),
             peers: Peers::new(&config),
             requests: Requests::default(),
-            comms: Comms::new(config.process),
+            comms: Comms::new(&config),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             arrivals: Slab::new(),
@@ -47,6 +50,8 @@ impl State {
             agreements: Agreements::default(),
             releases: Releases::default(),
             totals: Counters::default(),
+            worlds: Worlds::new(&config),
+            ties: Ties::default(),
             transport,
             config,
         }

@@ -15,6 +15,7 @@ fn engines<const N: usize>(unexpected_limit: usize) -> [Arc<Engine>; N] {
         // SAFETY: each rank joins once.
         let transport = unsafe { SharedMemory::new(segment, process, true) }.unwrap();
         let config = Config {
+            world_id: 0,
             process,
             world_size: N,
             eager_limit: 16 << 10,

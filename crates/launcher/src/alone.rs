@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use muster_bootstrap::wire::Secret;
 use rustix::process::Pid;
 
 use crate::daemon::Daemon;
@@ -10,7 +9,7 @@ use crate::events::{Event, Watch};
 use crate::front::{self, Stopping};
 use crate::head::Head;
 use crate::job::{Job, Layout};
-use crate::output::{Forwarder, Routes};
+use crate::output::Forwarder;
 use crate::plan::Plan;
 use crate::protocol::{Order, Report};
 use crate::supervisor::{self, Crew};
@@ -33,12 +32,11 @@ pub fn run(job: &Job, layout: &Layout) -> Result<u8, Error> {
         head.place(&layout.ranks);
         head.called(0, now);
         head.report(0, Report::Prepared(Vec::new()), now);
-        let secret = Secret::random().map_err(Error::system("make the job's secret"))?;
-        let routes = || Routes::open(&job.options.output, &job.host_of_each_rank(layout));
+        let routes = || job.routes(layout);
         // The rank reads our own descriptor, in our process group, so input is never copied and
         // the terminal's job control works on the whole job.
-        let (daemon, forwarder) = Daemon::start(&plan, secret.0, routes, None)?;
-        supervisor::run(head, &mut Alone { daemon, forwarder: Some(forwarder) }, console)
+        let (daemon, forwarder) = Daemon::start(&plan, job.secret, routes, None)?;
+        supervisor::run(head, &mut Alone { daemon, forwarder: Some(forwarder) }, console, job)
     };
     front::run(Stopping::WithGroup, work, Vec::new)
 }

@@ -49,8 +49,11 @@ pub fn for_app(job: &Changes, app: &Changes, lib_dir: &Path) -> Variables {
     // This is what makes a program that was built for MPICH load Muster.
     let search_path = variables.entry("LD_LIBRARY_PATH".into()).or_default();
     let inherited = std::mem::replace(search_path, lib_dir.into());
-    // An empty entry would mean the current directory.
-    if !inherited.is_empty() {
+    if std::env::split_paths(&inherited).next().as_deref() == Some(lib_dir) {
+        // Or it would grow with each generation of spawned jobs.
+        *search_path = inherited;
+    } else if !inherited.is_empty() {
+        // An empty entry would mean the current directory.
         search_path.push(":");
         search_path.push(inherited);
     }

@@ -22,6 +22,10 @@ pub enum Event {
     Mail,
     /// The connection to this host's daemon.
     Link(usize),
+    /// The `mpiexec` of a job that was spawned here.
+    Offspring,
+    /// The root of the spawn that this job is.
+    Root,
 }
 
 pub type Watch<'a> = (Event, PollFd<'a>);

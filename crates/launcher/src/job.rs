@@ -6,14 +6,20 @@ use std::path::Path;
 
 use muster_bootstrap::Settings;
 use muster_bootstrap::settings::UnknownSetting;
+use muster_bootstrap::wire::Secret;
 
+use crate::error::positive;
 use crate::head::Policy;
 use crate::options::{self, App, Options};
-use crate::placement::{Cpus, HostTable, Mapping, Topology, slurm};
+use crate::output::Routes;
+use crate::placement::{Cpus, Entry, HostTable, Mapping, Topology, slurm};
 use crate::plan::{Assignment, ProgramSpec, Spec};
 use crate::protocol::Timing;
+use crate::spawned::{Commission, Heritage};
 use crate::start::Launcher;
 use crate::{Error, environment, say};
+
+const UNIVERSE_SIZE: &str = "MPIEXEC_UNIVERSE_SIZE";
 
 pub struct Job {
     pub options: Options,
@@ -21,7 +27,10 @@ pub struct Job {
     pub settings: Settings,
     pub hosts: HostTable,
     pub launcher: Launcher,
-    spec: Spec,
+    pub secret: [u8; 32],
+    /// If it is a spawn.
+    pub commission: Option<Commission>,
+    pub spec: Spec,
 }
 
 pub struct Layout {
@@ -41,14 +50,24 @@ impl Job {
             search_path: app.search_path.clone(),
         };
         let programs = Vec::from_iter(options.apps.iter().map(program));
-        let settings = check_settings(&programs)?;
+        let settings = check_settings(&programs, !options.output.is_spawned)?;
         if let (None, Ok(value)) = (options.timeout, std::env::var("MPIEXEC_TIMEOUT"))
             && !value.is_empty()
+            && !options.output.is_spawned
         {
             options.timeout = options::time_limit("MPIEXEC_TIMEOUT", &value)?;
         }
+        if let (None, Ok(value)) = (options.universe_size, std::env::var(UNIVERSE_SIZE))
+            && !value.is_empty()
+        {
+            options.universe_size = Some(positive(UNIVERSE_SIZE, &value)?);
+        }
         let (hosts, launcher) = choose_hosts(&options)?;
+        let random = || Secret::random().map_err(Error::system("make the job's secret"));
+        let fate = u64::from_le_bytes(*random()?.0.first_chunk().expect("it has 32 bytes")) | 1;
         let spec = Spec {
+            heritage: Heritage::new(&options, slots(&options, &hosts), launcher, fate),
+            parent: None,
             programs,
             current_directory: std::env::current_dir().ok().map(Into::into),
             binding: options.binding.clone(),
@@ -58,7 +77,7 @@ impl Job {
             report_bindings: options.report_bindings,
             verbose: options.verbose,
         };
-        Ok(Self { options, settings, hosts, launcher, spec })
+        Ok(Self { options, settings, hosts, launcher, secret: random()?.0, commission: None, spec })
     }
 
     /// Whether the layout depends on the topology of hosts other than this one.
@@ -98,7 +117,13 @@ impl Job {
         layout.ranks.len() == 1 && self.hosts.all[0].is_here
     }
 
-    pub fn host_of_each_rank(&self, layout: &Layout) -> Vec<&str> {
+    pub fn routes(&self, layout: &Layout) -> Result<Routes, Error> {
+        let hosts = self.hosts.all[..layout.ranks.len()].iter();
+        let daemons = Vec::from_iter(hosts.map(|host| host.name.as_str()));
+        Routes::open(&self.options.output, &self.host_of_each_rank(layout), &daemons)
+    }
+
+    fn host_of_each_rank(&self, layout: &Layout) -> Vec<&str> {
         let mut names = vec![""; layout.appnums.len()];
         for (host, ranks) in self.hosts.all.iter().zip(&layout.ranks) {
             ranks.iter().for_each(|&rank| names[rank as usize] = &host.name);
@@ -151,6 +176,18 @@ impl Job {
     }
 }
 
+/// The hosts that were given, by names that mean the same on any of them.
+fn slots(options: &Options, hosts: &HostTable) -> Vec<Entry> {
+    let mapping = Mapping { slots_per_host: options.hosts.ranks_per_host, ..Mapping::default() };
+    let mut limits = Vec::from_iter(hosts.all.iter().map(|host| host.max_slots));
+    let entry = |(index, slots): (usize, usize)| {
+        // The limits of a host's mentions add up, so the first takes the whole.
+        let max_slots = limits[index].as_mut().map(std::mem::take);
+        Entry { max_slots, ..hosts.all[index].entry(slots) }
+    };
+    mapping.runs(hosts).into_iter().filter(|_| hosts.are_given).map(entry).collect()
+}
+
 /// Slurm starts the daemons if it holds all the hosts, unless the user has said otherwise.
 fn choose_hosts(options: &Options) -> Result<(HostTable, Launcher), Error> {
     let (given, chosen) = (&options.hosts.entries, options.remote.launcher);
@@ -168,12 +205,12 @@ fn choose_hosts(options: &Options) -> Result<(HostTable, Launcher), Error> {
 }
 
 /// Checks the settings as each program will see them, and returns the first program's.
-fn check_settings(programs: &[ProgramSpec]) -> Result<Settings, Error> {
+fn check_settings(programs: &[ProgramSpec], warns: bool) -> Result<Settings, Error> {
     let read = |program: &ProgramSpec| {
         Settings::from_lookup(|name| program.environment.get(OsStr::new(name)).cloned())
     };
     let mut settings = programs.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    let names = programs.iter().flat_map(|program| program.environment.keys());
+    let names = programs.iter().flat_map(|program| program.environment.keys()).filter(|_| warns);
     for unknown in names.filter_map(|name| UnknownSetting::check(name)).collect::<BTreeSet<_>>() {
         say(&unknown);
     }

@@ -9,6 +9,7 @@
 //!
 //! Either of the first two clears up when the other is killed. With other hosts the head has its
 //! process to itself, and each host has a front and a node daemon, which calls the head over TCP.
+//! A spawn is one more such job, whose front is a child of its root's daemon.
 
 mod alone;
 mod cluster;
@@ -28,6 +29,7 @@ mod plan;
 mod processes;
 mod protocol;
 mod signals;
+mod spawned;
 mod start;
 mod supervisor;
 mod text_file;
@@ -65,6 +67,9 @@ fn run(arguments: Vec<OsString>, install: &Install) -> Result<u8, Error> {
         && (flag == start::DAEMON_FLAG || flag == start::SLURM_DAEMON_FLAG)
     {
         return start::run_daemon(flag == start::SLURM_DAEMON_FLAG);
+    }
+    if arguments == [muster_bootstrap::spawn::FLAG] {
+        return spawned::run(install.lib_dir);
     }
     let text = match options::parse(arguments)? {
         Parsed::Job(options) => {

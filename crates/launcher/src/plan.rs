@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 use crate::environment::Variables;
 use crate::placement::{Binding, Cpus, Topology};
+use crate::spawned::Heritage;
 
 /// What is the same on all hosts. Paths are `OsString`s, which travel even if they are not UTF-8.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub struct Spec {
     pub merge_output: bool,
     pub report_bindings: bool,
     pub verbose: bool,
+    pub heritage: Heritage,
+    /// Where the root waits, if this job is a spawn.
+    pub parent: Option<String>,
 }
 
 /// Keeps serde out of the library that users' programs load.

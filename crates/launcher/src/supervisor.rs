@@ -1,16 +1,21 @@
 //! The loop that joins the head to the user on one side and to the daemons on the other.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
+use muster_bootstrap::names::NameCall;
+use muster_bootstrap::wire::Message;
 use rustix::process::Pid;
 
 use crate::events::{self, Event, Watch, readable};
 use crate::front::{Console, Input};
 use crate::head::{Action, Head};
+use crate::job::Job;
 use crate::output::{Forwarder, Progress};
 use crate::protocol::Order;
+use crate::spawned::Commission;
 use crate::{Error, own_line};
 
 /// The job's daemons, as the head's process sees them.
@@ -35,15 +40,22 @@ struct Supervisor<'a, C> {
     console: Console,
     forwarder: Option<Forwarder>,
     all_written: bool,
+    commission: Option<&'a Commission>,
+    /// What the job and its offspring have published, unless a job above keeps that.
+    names: HashMap<String, Vec<u8>>,
 }
 
 /// Runs the job to its end. That waits for a slow reader as long as it takes, unless we are told
 /// to go.
-pub fn run(head: Head, crew: &mut impl Crew, console: Console) -> Result<u8, Error> {
-    let mut this = Supervisor { head, crew, console, forwarder: None, all_written: false };
+pub fn run(mut head: Head, crew: &mut impl Crew, console: Console, job: &Job) -> Result<u8, Error> {
+    let (commission, names) = (job.commission.as_ref(), HashMap::new());
+    commission.inspect(|_| head.set_spawned());
+    let mut this =
+        Supervisor { head, crew, console, forwarder: None, all_written: false, commission, names };
     loop {
         this.settle();
         if this.all_written || this.head.is_out_of_patience(Instant::now()) {
+            commission.inspect(|it| it.conclude(this.head.cause(), this.head.ending()));
             return Ok(this.head.status());
         }
         this.wait()?;
@@ -56,6 +68,7 @@ impl<C: Crew> Supervisor<'_, C> {
         let mut watched = self.console.watch();
         watched.extend(self.forwarder.iter().map(|it| readable(Event::Output, it.as_fd())));
         watched.extend(self.crew.watch());
+        watched.extend(self.commission.and_then(Commission::watch));
         let deadline = self.head.deadline().into_iter().chain(self.crew.deadline(&self.head)).min();
         for event in events::wait(watched, deadline)? {
             match event {
@@ -64,6 +77,7 @@ impl<C: Crew> Supervisor<'_, C> {
                     Some(Progress::Failed { status }) => self.head.fail(status, None),
                     _ => self.all_written = true,
                 },
+                Event::Root => _ = self.commission.inspect(|it| it.hear(&mut self.head)),
                 _ => self.crew.handle(event, &mut self.head),
             }
             self.act();
@@ -111,9 +125,29 @@ impl<C: Crew> Supervisor<'_, C> {
                 Action::TellAll(order) => self.crew.tell(None, order, &mut self.head),
                 Action::Drop(host) => self.crew.drop_host(host),
                 Action::Say(line) => self.write(own_line(&line)),
+                Action::Name(host, errand, call) => {
+                    let port = NameCall::decode(&call).and_then(|call| self.answer(call));
+                    let order = Order::Port { errand, port: port.unwrap_or_default() };
+                    self.crew.tell(Some(host), order, &mut self.head);
+                }
             }
         }
         any
+    }
+
+    fn answer(&mut self, call: NameCall) -> Option<Vec<u8>> {
+        if let Some(daemon) = self.commission.and_then(Commission::daemon) {
+            return call.ask(daemon).ok();
+        }
+        match call {
+            // A rank that replaces a dead one may take its name over.
+            NameCall::Publish(service, port) => self.names.insert(service, port),
+            NameCall::Unpublish(service, port) if self.names.get(&service) == Some(&port) => {
+                self.names.remove(&service)
+            }
+            NameCall::Unpublish(..) => None,
+            NameCall::Lookup(service) => self.names.get(&service).cloned(),
+        }
     }
 
     fn write(&mut self, lines: String) {

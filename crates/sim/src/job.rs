@@ -63,6 +63,7 @@ impl Job {
     pub fn new(seed: u64, ranks: usize) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let config = Config {
+            world_id: 0,
             process: Process(0),
             world_size: ranks,
             eager_limit: [0, 24, 200, 8192][rng.usize(..4)],

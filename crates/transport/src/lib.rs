@@ -4,6 +4,7 @@
 //! some bytes. This crate may touch shared memory, other processes' address spaces, sockets and
 //! libfabric. It installs no signal handler and starts no thread.
 
+pub mod abroad;
 mod copy;
 mod directory;
 #[doc(hidden)]
@@ -15,19 +16,39 @@ pub mod tcp;
 
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
+use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
 
-/// A process that this one can reach, itself included. In one job it is the world rank.
+/// A process that this one can reach, itself included. In its own world it is the rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Process(pub u32);
 
 impl Process {
+    /// Processes of other worlds are numbered from here, in the order in which this one hears of
+    /// them. Such a number means nothing to any other process.
+    pub const FIRST_FOREIGN: u32 = 1 << 27;
+
+    #[inline]
+    pub fn is_foreign(self) -> bool {
+        self.0 >= Self::FIRST_FOREIGN
+    }
+
     /// The process's place in tables of peers.
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.is_foreign() {
+            true => f.write_str("a process of another job"),
+            false => write!(f, "rank {}", self.0),
+        }
     }
 }
 
@@ -170,13 +191,23 @@ pub trait Transport: Send {
         true
     }
 
-    /// A number that processes share exactly if they run on one host.
+    /// A number that processes share exactly if they are of one world and run on one host.
     fn host(&self, _process: Process) -> u32 {
         0
     }
 
     /// What this process sleeps on. Events and freed room ring it.
     fn doorbell(&self) -> Arc<dyn Doorbell>;
+
+    /// The same bell, in a form whose sleepers can wait for a network too.
+    fn network_bell(&self) -> io::Result<Arc<net::NetworkBell>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Itself, if it reaches other worlds.
+    fn abroad(&mut self) -> Option<&mut Abroad> {
+        None
+    }
 }
 
 /// Lets threads sleep until there may be something to do.

@@ -41,6 +41,7 @@ pub struct Joined {
     pub segment: OwnedFd,
     /// Only that of rank 0 is the job's: see [`Member::exchange`].
     pub secret: Secret,
+    pub world_id: u64,
     pub member: Member,
 }
 
@@ -97,7 +98,8 @@ impl Member {
         };
         let (place, job, deliveries) = (job.place, Arc::clone(job), deliveries.into());
         let member = Self { job, host, keys, deliveries, handover };
-        Ok(Joined { place, host, segment, secret, member })
+        let world_id = crate::membership::world_id(&job_name);
+        Ok(Joined { place, host, segment, secret, world_id, member })
     }
 
     pub fn job(&self) -> Arc<Job> {

@@ -75,7 +75,7 @@ settings! {
     grace_time: Time = "MUSTER_GRACE_TIME", "3s",
         "How long ranks have to exit after a signal or a time limit, before SIGKILL.";
     join_time: Time = "MUSTER_JOIN_TIME", "120s",
-        "Under another launcher, how long MPI_Init waits for the other ranks; 0 waits for ever.";
+        "How long a spawn waits for its children, a connect for an accept, and MPI_Init under another launcher for the other ranks; 0 waits for ever.";
 }
 
 impl Settings {

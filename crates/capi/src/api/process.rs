@@ -1,22 +1,31 @@
 //! Processes of other jobs.
 
-use muster_engine::coll::Collective;
+mod keys;
+mod meeting;
+mod name;
+mod parents;
+mod port;
+mod spawn;
+
+pub use name::{lookup_name, publish_name, unpublish_name};
+pub use parents::{Parents, comm_get_parent};
+pub use port::{close_port, comm_accept, comm_connect, comm_join, open_port};
+pub use spawn::{comm_spawn, comm_spawn_multiple};
 
 use super::comm::{comm_free, freeable};
 use super::prelude::*;
 use crate::object::comm;
 
-/// No call that spawns a process is implemented.
-pub fn comm_get_parent(parent: Out<MPI_Comm>) -> Result {
-    parent.put(MPI_COMM_NULL)
-}
-
 pub fn comm_disconnect(comm: Out<MPI_Comm>) -> Result {
     freeable(comm.get())?;
     let held = comm::hold(comm.get())?;
-    engine()
-        .collective(&held, &Collective::Barrier)
-        .map_err(|cause| Error::from(cause).on(&held))?;
+    engine().quiesce(&held).map_err(|cause| Error::from(cause).on(&held))?;
     drop(held);
     comm_free(comm)
+}
+
+/// For `MPI_Finalize`, which may wait for the very processes that wait at a port.
+pub fn withdraw_ports_and_names() {
+    name::unpublish_all();
+    port::close_all();
 }

@@ -14,7 +14,7 @@ use super::Comm;
 use crate::coll::Exchange;
 use crate::fault::Fragility;
 use crate::p2p::Class;
-use crate::{Engine, Error, Group, Process, RequestId, Result, Status};
+use crate::{Bridge, Engine, Group, RequestId, Result, Status};
 
 /// A rank's arguments to a split. With no colour it joins nothing.
 #[derive(Clone, Copy, Debug)]
@@ -153,7 +153,8 @@ impl Engine {
     ) -> Result<Option<Arc<Comm>>> {
         let Some(rank) = group.rank_of(self.config.process) else { return Ok(None) };
         // What a failed call has left must not pass for part of one with another group.
-        let members = Vec::from_iter(group.processes());
+        let members =
+            self.with(|state| Vec::from_iter(group.processes().map(|it| state.worlds.name(it))));
         let tag = tag ^ (FxBuildHasher.hash_one(members) >> 33) as i32;
         self.with(|state| {
             state.comms[comm.slot].subgroups.push((tag, group.clone()));
@@ -177,61 +178,12 @@ impl Engine {
         bridge: Option<(&Comm, usize)>,
         tag: i32,
     ) -> Result<Arc<Comm>> {
-        let bridge = bridge.map(|(bridge, other)| (bridge, bridge.peers().process(other)));
-        self.intercomm_between(comm, leader, bridge, tag).await
-    }
-
-    /// The same, with the other leader as a process, which need not be in the bridge.
-    pub(super) async fn intercomm_between(
-        &self,
-        comm: &Comm,
-        leader: usize,
-        bridge: Option<(&Comm, Process)>,
-        tag: i32,
-    ) -> Result<Arc<Comm>> {
-        let (mut x, own) = (Exchange::next(self, comm), self.ticket());
-        // A leader that has failed still tells the other and its own group, with a size of zero.
-        let ticket = x.smallest_word(own.number).await;
-        let (offer, group) =
-            ticket.as_ref().map_or((0, Group::EMPTY), |&it| (it, comm.local.clone()));
-        let met = match bridge {
-            Some((bridge, other)) => self.meet(bridge, other, tag, offer, &group).await,
-            None => Ok((0, Vec::new())),
-        };
-        let ticket = ticket?;
-        let (theirs, processes) = met.clone().unwrap_or_default();
-        let head = x.share_words(leader, &[theirs, processes.len() as u64], 2).await?;
-        met?;
-        if head[1] == 0 {
-            return Err(Error::LeaderFailed);
-        }
-        let processes = x.share_words(leader, &processes, head[1] as usize).await?;
-        let remote = Group::of(processes.into_iter().map(|process| Process(process as u32)));
-        if let Some(shared) = remote.processes().find(|&process| comm.local.contains(process)) {
-            return Err(Error::GroupsOverlap(shared));
-        }
-        let context = ticket.min(head[0]);
-        Ok(self.with(|state| state.add_comm(context, comm.rank, comm.local.clone(), Some(remote))))
-    }
-
-    /// Two leaders trade their groups' tickets and members.
-    async fn meet(
-        &self,
-        bridge: &Comm,
-        other: Process,
-        tag: i32,
-        ticket: u64,
-        group: &Group,
-    ) -> Result<(u64, Vec<u64>)> {
-        let (me, other) = (Group::run(self.config.process, 1), Group::run(other, 1));
-        let mut x = Exchange::new(self, bridge, Class::Leaders, tag).among(&me, 0);
-        x.remote = Some(&other);
-        let head = x.swap_words(&[ticket, group.size() as u64], 2).await?;
-        if group.size() == 0 || head[1] == 0 {
-            return Err(Error::LeaderFailed);
-        }
-        let members: Vec<_> = group.processes().map(|process| u64::from(process.0)).collect();
-        Ok((head[0], x.swap_words(&members, head[1] as usize).await?))
+        let bridge = bridge.map(|(comm, other)| Bridge::Comm {
+            comm,
+            other: comm.peers().process(other),
+            tag,
+        });
+        self.meet(comm, leader, bridge).await
     }
 
     /// `MPI_Intercomm_merge`.
@@ -239,14 +191,15 @@ impl Engine {
         let (mut x, own) = (Exchange::next(self, comm), self.ticket());
         let ticket = x.smallest_word(own.number).await?;
         // Each group takes its leader's word for `high`, so that all agree even if a caller errs.
-        let ours =
-            [x.share_words(0, &[high.into()], 1).await?[0], comm.local.process(0).0.into(), ticket];
+        let (high, leader) =
+            (x.share_words(0, &[high.into()], 1).await?[0], self.name_of(comm.local.process(0)));
+        let ours = [high, leader.world, leader.rank.into(), ticket];
         let theirs = x.swap_words(&ours, ours.len()).await?;
         let (group, rank) = if ours[..] < theirs[..] {
             (comm.local.union(comm.peers()), comm.rank)
         } else {
             (comm.peers().union(&comm.local), comm.peers().size() + comm.rank)
         };
-        Ok(self.with(|state| state.add_comm(ticket.min(theirs[2]), rank, group, None)))
+        Ok(self.with(|state| state.add_comm(ticket.min(theirs[3]), rank, group, None)))
     }
 }

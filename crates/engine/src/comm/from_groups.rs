@@ -8,19 +8,25 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 
 use super::Comm;
-use crate::{Engine, Error, Group, Process, Result};
+use crate::{Bridge, Engine, Error, Group, Process, Result};
 
 fn tag_of(label: &[u8]) -> i32 {
     (FxBuildHasher.hash_one(label) >> 33) as i32
 }
 
 impl Engine {
+    /// A foreigner's death counts only where it is a member, and here no communicator says so.
+    fn heed_deaths(&self, of_foreigners: bool) {
+        self.with(|state| state.troubled |= of_foreigners);
+    }
+
     /// `MPI_Comm_create_from_group`.
     pub async fn create_from_group(
         &self,
         group: &Group,
         label: &[u8],
     ) -> Result<Option<Arc<Comm>>> {
+        self.heed_deaths(group.has_foreigners());
         self.create_group(self.own(), group, tag_of(label)).await
     }
 
@@ -36,8 +42,10 @@ impl Engine {
             return Err(Error::GroupsOverlap(shared));
         }
         let Some(side) = self.create_from_group(local, label).await? else { return Ok(None) };
-        let bridge = other.map(|other| (&**self.own(), other));
-        let made = self.intercomm_between(&side, leader, bridge, tag_of(label)).await;
+        self.heed_deaths(other.is_some_and(Process::is_foreign));
+        let bridge =
+            other.map(|other| Bridge::Comm { comm: self.own(), other, tag: tag_of(label) });
+        let made = self.meet(&side, leader, bridge).await;
         self.free(side);
         made.map(Some)
     }

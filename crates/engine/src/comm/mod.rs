@@ -88,6 +88,16 @@ impl Comm {
         self.stopped.store(true, Relaxed);
     }
 
+    /// Whether its members are of more than one `MPI_COMM_WORLD`.
+    pub fn spans_worlds(&self) -> bool {
+        self.local.has_foreigners() || self.peers().has_foreigners()
+    }
+
+    /// Of both groups.
+    pub(crate) fn members(&self) -> impl Iterator<Item = Process> {
+        self.local.processes().chain(self.remote.iter().flat_map(Group::processes))
+    }
+
     pub(crate) fn contains(&self, process: Process) -> bool {
         self.local.contains(process) || self.peers().contains(process)
     }

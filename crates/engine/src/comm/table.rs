@@ -10,12 +10,13 @@ use slab::Slab;
 use super::Comm;
 use crate::fault::Fragility;
 use crate::state::State;
-use crate::{Engine, Group, Process};
+use crate::{Config, Engine, Group, Process};
 
 pub(crate) const WORLD_SLOT: u32 = 0;
 const WORLD_CONTEXT: u64 = 1;
 const SELF_CONTEXT: u64 = 2;
 /// A ticket is a process number above a counter of this many bits: a million a second for 12 days.
+/// The world's random id is added, so the tickets of two worlds are all but certain to differ.
 const COUNTER_BITS: u32 = 40;
 
 pub(crate) struct Entry {
@@ -45,19 +46,23 @@ pub(crate) struct Comms {
     /// The length of `retired` at which to look through it again.
     sweep_at: usize,
     last_ticket: u64,
+    world_id: u64,
 }
 
 impl Comms {
-    pub fn new(me: Process) -> Self {
-        let last_ticket = u64::from(me.0 + 1) << COUNTER_BITS;
-        Self { last_ticket, ..Self::default() }
+    pub fn new(config: &Config) -> Self {
+        let last_ticket = u64::from(config.process.0 + 1) << COUNTER_BITS;
+        Self { last_ticket, world_id: config.world_id, ..Self::default() }
     }
 
     /// A number that no process has drawn before or will again.
     fn draw_ticket(&mut self) -> u64 {
         self.last_ticket += 1;
         assert!(self.last_ticket.trailing_zeros() < COUNTER_BITS, "context ids have run out");
-        self.last_ticket
+        match self.last_ticket.wrapping_add(self.world_id) {
+            ..=SELF_CONTEXT | u64::MAX => self.draw_ticket(),
+            ticket => ticket,
+        }
     }
 
     #[inline]
@@ -91,11 +96,15 @@ impl Comms {
         comms.filter(|comm| comm.is_stopped()).map(|comm| comm.slot).collect()
     }
 
-    pub fn note_death(&mut self, dead: Process) {
-        for (_, entry) in &mut self.entries {
-            entry.dead_member = entry.dead_member.or(entry.comm.contains(dead).then_some(dead));
-            entry.dead_member.inspect(|_| entry.comm.stop());
+    /// False if it is in no communicator.
+    pub fn note_death(&mut self, dead: Process) -> bool {
+        let mut is_member = false;
+        for (_, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.comm.contains(dead)) {
+            entry.dead_member.get_or_insert(dead);
+            entry.comm.stop();
+            is_member = true;
         }
+        is_member
     }
 }
 
@@ -121,7 +130,7 @@ impl State {
         (world, self.add_comm(SELF_CONTEXT, 0, Group::run(me, 1), None))
     }
 
-    pub(super) fn add_comm(
+    pub(crate) fn add_comm(
         &mut self,
         context: u64,
         rank: usize,
@@ -144,6 +153,7 @@ impl State {
         });
         let dead_member = self.peers.dead.iter().copied().find(|&dead| comm.contains(dead));
         dead_member.inspect(|_| comm.stop());
+        self.troubled |= dead_member.is_some();
         self.comms.entries.insert(Entry {
             comm: Arc::clone(&comm),
             revoked: false,
@@ -162,6 +172,7 @@ impl State {
     pub(super) fn set_context(&mut self, comm: &Comm, context: u64) {
         comm.context.store(context, Relaxed);
         self.comms.slots.insert(context, comm.slot);
+        self.tie(comm);
         // The revocation has outrun its communicator.
         if self.revocations.contains_key(&context) {
             self.mark_revoked(comm.slot);
@@ -185,6 +196,7 @@ impl State {
             if self.forget_if_unheld(slot) && !self.requests.uses_comm(slot) {
                 let entry = self.comms.entries.remove(slot as usize);
                 self.let_go(entry.comm.context());
+                self.untie(&entry.comm);
                 removed.push(entry);
             } else {
                 self.comms.retired.push(slot);
@@ -231,13 +243,14 @@ impl Engine {
 
     /// Frees a communicator, once. Operations that have begun on it still complete.
     pub fn free(&self, comm: Arc<Comm>) {
-        let slot = comm.slot;
+        // Another world may be waiting to hear of it.
+        let (slot, is_urgent) = (comm.slot, comm.spans_worlds());
         drop(comm);
         // What is removed is dropped outside the lock, since attachments are not the engine's.
         let _removed = self.with(|state| {
             state.forget_if_unheld(slot);
             state.comms.retired.push(slot);
-            (state.comms.retired.len() >= state.comms.sweep_at).then(|| state.sweep())
+            (is_urgent || state.comms.retired.len() >= state.comms.sweep_at).then(|| state.sweep())
         });
     }
 }

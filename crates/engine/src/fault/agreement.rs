@@ -120,7 +120,7 @@ impl State {
         series.entered += 1;
         let taken = series.kept.iter().take_while(|agreement| agreement.taken).count();
         let finished = series.finished + taken as u64;
-        let roster = series.roster.get_or_insert_with(|| Roster::of(comm));
+        let roster = series.roster.get_or_insert_with(|| Roster::of(comm, &self.worlds));
         let flags = if roster.0[0].contains(me) { flags } else { [flags[1], flags[0]] };
         let mut own = Value { flags, ticket, finished, dead: Vec::new(), acknowledged };
         let agreement = series.get(name.1).expect("nobody finishes before this process enters");

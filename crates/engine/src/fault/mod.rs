@@ -10,7 +10,7 @@ mod roster;
 
 pub(crate) use agreement::Agreements;
 pub(crate) use fragile::Fragility;
-pub(crate) use notice::is_revocation;
+pub(crate) use notice::{Notice, is_revocation};
 pub(crate) use release::Releases;
 pub(crate) use revoke::Revocation;
 
@@ -113,9 +113,10 @@ impl State {
 
     #[cold]
     pub(crate) fn on_death(&mut self, dead: Process) {
-        self.troubled = true;
         self.peers.bury(dead);
-        self.comms.note_death(dead);
+        self.ties.forget(dead);
+        // The end of a job that has disconnected must not slow this one down.
+        self.troubled |= self.comms.note_death(dead);
         self.mend_revocations();
         self.mend_agreements();
         self.mend_releases();

@@ -36,9 +36,10 @@ impl Engine {
     /// error if a death was not acknowledged by all of them.
     pub async fn agree(&self, comm: &Comm, flag: u32) -> (u32, Result<()>) {
         let value = self.reach_agreement(comm, flag, u64::MAX).await;
-        let side = comm
-            .remote_group()
-            .map_or(0, |remote| usize::from(!Roster::of(comm).0[0].contains(remote.process(0))));
+        let side = comm.remote_group().map_or(0, |remote| {
+            let roster = self.with(|state| Roster::of(comm, &state.worlds));
+            usize::from(!roster.0[0].contains(remote.process(0)))
+        });
         let fresh = value.dead.iter().find(|dead| !value.acknowledged.contains(dead));
         (value.flags[side], fresh.map_or(Ok(()), |&dead| Err(Error::ProcFailed(dead))))
     }
@@ -55,13 +56,17 @@ impl Engine {
     /// Blocks until every survivor has called this. Until then peers may need this process to
     /// serve sends that it has let go of, and to answer for agreements that it has left.
     ///
+    /// Processes of other worlds count for as long as they share a communicator with this one.
+    ///
     /// Where ranks may die, one that has returned must be declared dead: others may be waiting
     /// for it in the agreement.
     pub fn finalize(&self) {
+        self.with(State::announce_leaving);
         if self.collective(self.world(), &Collective::Barrier).is_err() {
             self.block_on(self.reach_agreement(self.world(), u32::MAX, u64::MAX));
             self.wait_state(|state| (!state.peers.has_backlog()).then_some(()));
         }
+        self.wait_state(|state| state.may_leave().then_some(()));
         self.with(|state| state.transport.leave());
         self.wait_state(|state| state.transport.is_flushed().then_some(()));
     }

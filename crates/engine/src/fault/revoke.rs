@@ -2,6 +2,10 @@
 //!
 //! On first hearing of it, a member tells those 1, 2, 4 and so on places ahead, which makes it
 //! fast. It also tells its next living successor, anew whenever that one dies, which makes it sure.
+//! One that lacks the communicator may not know the members of other worlds, and passes over them.
+//! So those that have it tell all such members.
+
+use std::sync::Arc;
 
 use super::notice::Notice;
 use super::roster::Roster;
@@ -16,7 +20,7 @@ pub(crate) struct Revocation {
 impl Engine {
     /// Ends the pending and later operations on `comm` with an error, at all its members.
     pub fn revoke(&self, comm: &Comm) {
-        self.with(|state| state.on_revoke(comm.context(), Roster::of(comm)));
+        self.with(|state| state.on_revoke(comm.context(), Roster::of(comm, &state.worlds)));
     }
 
     pub fn is_revoked(&self, comm: &Comm) -> bool {
@@ -29,6 +33,11 @@ impl State {
         self.troubled = true;
         self.comms[comm].revoked = true;
         self.comms[comm].comm.stop();
+        let comm = Arc::clone(&self.comms[comm].comm);
+        if comm.spans_worlds() {
+            let notice = Notice::Revoke(comm.context(), Roster::of(&comm, &self.worlds));
+            comm.members().filter(|it| it.is_foreign()).for_each(|to| self.notify(to, &notice));
+        }
         self.end_doomed_requests();
     }
 
@@ -63,7 +72,8 @@ impl State {
 
     fn tell_successor(&mut self, context: u64) {
         let Revocation { roster, told_successor } = &self.revocations[&context];
-        let successor = self.ahead(roster, 1..).find(|&process| !self.peers.is_dead(process));
+        let can_hear = |&it: &Process| !self.peers.is_dead(it) && !self.ties.is_stranger(it);
+        let successor = self.ahead(roster, 1..).find(can_hear);
         if let Some(to) = successor.filter(|_| successor != *told_successor) {
             let roster = roster.clone();
             self.notify(to, &Notice::Revoke(context, roster.clone()));

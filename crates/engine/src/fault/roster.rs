@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::dynamic::Worlds;
 use crate::{Comm, Group, Process};
 
 /// A few neighbours in a [`Tree`].
@@ -9,13 +10,15 @@ pub(super) type Processes = SmallVec<[Process; 4]>;
 
 /// The group, or both groups with the one that has the lowest leader first.
 #[derive(Clone, Debug)]
-pub(super) struct Roster(pub [Group; 2]);
+pub(crate) struct Roster(pub [Group; 2]);
 
 impl Roster {
-    pub fn of(comm: &Comm) -> Self {
+    pub fn of(comm: &Comm, worlds: &Worlds) -> Self {
         let mut sides =
             [comm.group().clone(), comm.remote_group().cloned().unwrap_or(Group::EMPTY)];
-        sides.sort_by_key(|side| side.processes().next().map_or(u32::MAX, |leader| leader.0));
+        if sides[1].size() > 0 {
+            sides.sort_by_key(|side| worlds.name(side.process(0)));
+        }
         Self(sides)
     }
 

@@ -58,11 +58,16 @@ pub(super) struct Peer {
     pub credit: usize,
     /// Credit that has yet to go back.
     pub owed: usize,
+    /// It goes back once there is more than this.
+    pub most_owed: usize,
     pub incoming: Incoming,
     /// What has come of the next notice.
     pub notice: SmallVec<[u8; MIN_FRAGMENT]>,
     pub dead: bool,
 }
+
+/// Two processes of different worlds must agree on it, whatever their sizes and settings.
+const FOREIGN_ALLOWANCE: usize = 256 << 10;
 
 /// How many processes around this one are found with no hashing. They are likely to share its host.
 const NEAR: usize = 256;
@@ -96,7 +101,7 @@ impl Peers {
     pub(super) fn get(&mut self, process: Process) -> &mut Peer {
         #[cold]
         fn fresh(credit: usize) -> Box<Peer> {
-            Box::new(Peer { credit, ..Peer::default() })
+            Box::new(Peer { credit, most_owed: credit / 4, ..Peer::default() })
         }
         #[inline(never)]
         fn look_up(
@@ -104,7 +109,8 @@ impl Peers {
             it: Process,
             credit: usize,
         ) -> &mut Peer {
-            far.entry(it).or_insert_with(|| fresh(credit))
+            far.entry(it)
+                .or_insert_with(|| fresh(if it.is_foreign() { FOREIGN_ALLOWANCE } else { credit }))
         }
         match self.near.get_mut(process.index().wrapping_sub(self.first_near)) {
             Some(peer) => peer.get_or_insert_with(|| fresh(self.allowance)),
@@ -115,6 +121,10 @@ impl Peers {
     #[inline]
     pub fn has_backlog(&self) -> bool {
         !self.backlog.is_empty()
+    }
+
+    pub fn has_backlog_for(&self, process: Process) -> bool {
+        self.backlog.contains(&process)
     }
 
     #[inline]

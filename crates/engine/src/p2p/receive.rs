@@ -383,10 +383,9 @@ impl State {
     /// Returns an eager message's credit, a quarter of the allowance at a time.
     #[inline(always)]
     fn repay(&mut self, to: Process, size: usize) {
-        let threshold = self.peers.allowance / 4;
         let peer = self.peers.get(to);
         peer.owed += cost(size);
-        if peer.owed > threshold {
+        if peer.owed > peer.most_owed {
             let len = std::mem::take(&mut peer.owed) as u64;
             self.send_control(to, Kind::Credit, Transfer { len, ..Transfer::default() });
         }

@@ -94,6 +94,9 @@ impl State {
 
     #[inline]
     pub(crate) fn send_notice(&mut self, to: Process, head: [u64; 2], bytes: &[u8]) {
+        if self.ties.is_stranger(to) {
+            return;
+        }
         let header = Header::of_notice(head, bytes.len());
         let peer = self.peers.get(to);
         let is_clear = peer.outbox.is_empty() && !peer.dead && bytes.len() <= MIN_FRAGMENT;

@@ -10,7 +10,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use muster_bootstrap::wire::Secret;
 use rustix::process::Pid;
 
 use crate::events::{Event, Mailbox, Watch, mailbox};
@@ -66,7 +65,7 @@ pub fn run(job: &Job, layout: Option<Layout>) -> Result<u8, Error> {
         let user_limit = processes::allow_open_files(files, &format!("{} hosts", hosts.len()))?;
         let stage = Stage::Calling(layout.map(|layout| with_routes(job, layout)).transpose()?);
 
-        let secret = Secret::random().map_err(Error::system("make the job's secret"))?.0;
+        let secret = job.secret;
         let gate = Gate::open(&job.settings, secret, hosts.len())
             .map_err(Error::system("listen for the other hosts"))?;
         let policy = job.policy(true);
@@ -83,7 +82,7 @@ pub fn run(job: &Job, layout: Option<Layout>) -> Result<u8, Error> {
             endings,
             forwarder: None,
         };
-        let status = supervisor::run(head, &mut cluster, console);
+        let status = supervisor::run(head, &mut cluster, console, job);
         // Hanging up is what lets the daemons go.
         (0..cluster.hosts.len()).for_each(|host| cluster.drop_host(host));
         cluster.gate = None;
@@ -94,7 +93,7 @@ pub fn run(job: &Job, layout: Option<Layout>) -> Result<u8, Error> {
 }
 
 fn with_routes(job: &Job, layout: Layout) -> Result<(Layout, Routes), Error> {
-    let routes = Routes::open(&job.options.output, &job.host_of_each_rank(&layout))?;
+    let routes = job.routes(&layout)?;
     Ok((layout, routes))
 }
 
@@ -169,7 +168,10 @@ impl Cluster<'_> {
         };
         head.place(&layout.ranks);
         let outputs = self.hosts.iter().filter_map(|host| host.output.clone());
-        let forwarder = Forwarder::collect(routes, outputs.zip(layout.ranks.clone()).collect());
+        // What is spawned on a host comes as one more rank.
+        let streams = (layout.appnums.len() as u32..).zip(&layout.ranks);
+        let streams = streams.map(|(spawned, ranks)| [&ranks[..], &[spawned]].concat());
+        let forwarder = Forwarder::collect(routes, outputs.zip(streams).collect());
         self.forwarder = Some(forwarder.map_err(Error::system("start forwarding output"))?);
         for host in 0..layout.ranks.len() {
             self.tell(Some(host), Order::Prepare(Box::new(job.assignment(&layout, host))), head);

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use hmac::{Hmac, Mac};
 use muster_bootstrap::wire::{self, Channel, Invitation, Reply, Request, Secret, Welcome};
+use muster_transport::abroad::Address;
 use rustix::io::Errno;
 use rustix::net::{SocketFlags, accept_with};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -204,9 +205,7 @@ impl<'a> Admission<'a> {
     ) -> io::Result<()> {
         let plan = self.plan;
         let local_size = plan.ranks.len();
-        // Every host derives it, so that it never crosses the network.
-        let mac = Hmac::<Sha256>::new_from_slice(&self.secret).expect("HMAC takes any key");
-        let secret = mac.chain_update(format!("world {}", rank.joins)).finalize().into_bytes();
+        let secret = world_secret(&self.secret, rank.joins);
         let world = &mut self.worlds[rank.joins];
         let segment = world.file.as_ref().expect("kept until every rank has joined this world");
         let pidfd =
@@ -222,7 +221,15 @@ impl<'a> Admission<'a> {
             initial_errhandler: plan.spec.initial_errhandler,
             fault_tolerant: plan.spec.fault_tolerant,
             verbose: plan.spec.verbose,
-            secret: Secret(secret.into()),
+            secret: Secret(secret),
+            fate: if plan.spec.fault_tolerant { 0 } else { plan.spec.heritage.fate },
+            // Only the first MPI program of a script has parents.
+            parent: plan
+                .spec
+                .parent
+                .as_deref()
+                .filter(|_| rank.joins == 0)
+                .and_then(Address::parse),
         });
         // A caller that died meanwhile never joined, and its rank's exit will say so.
         if channel.send(&welcome, &[segment.as_fd(), their_end.as_fd()]).is_ok() {
@@ -233,6 +240,12 @@ impl<'a> Admission<'a> {
         }
         Ok(())
     }
+}
+
+/// Every host derives it from the job's, so that it never crosses the network.
+pub fn world_secret(job: &[u8; 32], world: usize) -> [u8; 32] {
+    let mac = Hmac::<Sha256>::new_from_slice(job).expect("HMAC takes any key");
+    mac.chain_update(format!("world {world}")).finalize().into_bytes().into()
 }
 
 /// The answer to a claim on a rank that is already taken, or `None` if the claim stands.

@@ -1,6 +1,7 @@
 //! The node daemon: starts a host's ranks, watches them, reports to the head and obeys it.
 
 mod admission;
+mod offspring;
 mod rank;
 pub mod remote;
 mod spawn;
@@ -22,6 +23,8 @@ use crate::processes::{self, Exit};
 use crate::protocol::{Order, Report};
 use crate::{Error, LINGER};
 use admission::Admission;
+pub use admission::world_secret;
+use offspring::Offspring;
 use rank::Rank;
 use spawn::Spawner;
 
@@ -40,6 +43,7 @@ pub struct Daemon<'a> {
     admission: Admission<'a>,
     /// By local index.
     ranks: Vec<Rank>,
+    offspring: Offspring<'a>,
     phase: Phase,
     /// All ranks have ended, and what they left running is waited for until this time.
     linger: Option<Instant>,
@@ -67,10 +71,16 @@ impl<'a> Daemon<'a> {
             routes.connect(local, spawned.stdout, spawned.stderr);
             ranks.push(Rank::new(spawned.pid));
         }
+        let (writers, stdout, stderr) = spawner.make_output()?;
+        routes.connect(ranks.len(), stdout, stderr);
+        let offspring = Offspring::new(&plan.spec.heritage, spawner, writers);
         let forwarder =
             Forwarder::start(routes).map_err(Error::system("start forwarding output"))?;
         let (phase, linger) = (Phase::Running, None);
-        Ok((Self { plan, admission, ranks, phase, linger, idle: false, paused: false }, forwarder))
+        Ok((
+            Self { plan, admission, ranks, offspring, phase, linger, idle: false, paused: false },
+            forwarder,
+        ))
     }
 
     pub fn take_reports(&mut self) -> Vec<Report> {
@@ -95,6 +105,7 @@ impl<'a> Daemon<'a> {
             let fds = member.pidfd.iter().chain(member.channel.as_ref().map(|channel| &channel.0));
             watched.extend(fds.map(|fd| readable(Event::Member(local), fd.as_fd())));
         }
+        watched.extend(self.offspring.descriptors().map(|fd| readable(Event::Offspring, fd)));
         if self.phase != Phase::Failed {
             watched.extend(self.admission.descriptors().map(|fd| readable(Event::Callers, fd)));
         }
@@ -114,6 +125,7 @@ impl<'a> Daemon<'a> {
                 let result = self.admission.serve(&mut self.ranks);
                 self.check(result);
             }
+            Event::Offspring => self.offspring.hear(&mut self.admission.reports),
             Event::Member(local) => {
                 self.ranks[local].member.iter_mut().for_each(rank::Member::refresh);
                 self.review(local);
@@ -132,11 +144,16 @@ impl<'a> Daemon<'a> {
     /// Ends a round of events.
     pub fn settle(&mut self) {
         (0..self.ranks.len()).for_each(|local| self.judge(local));
+        let members = self.ranks.iter_mut().filter_map(|rank| rank.member.as_mut());
+        for (request, socket) in members.flat_map(|member| member.errands.drain(..)) {
+            self.admission.reports.extend(self.offspring.take_errand(request, socket));
+        }
         let idle = match self.phase {
             Phase::Running => {
                 let now = Instant::now();
                 // A program that its wrapper left in the background may yet join.
-                let all_ended = self.ranks.iter().all(|rank| rank.process().is_none());
+                let all_ended = self.ranks.iter().all(|rank| rank.process().is_none())
+                    && self.offspring.fronts().next().is_none();
                 self.linger = all_ended.then(|| self.linger.unwrap_or(now + LINGER));
                 self.linger.is_some_and(|at| now >= at || !processes::has_children())
             }
@@ -190,6 +207,7 @@ impl<'a> Daemon<'a> {
                 self.admission.update(local, &mut self.ranks[local], true);
             }
             let Some((pid, exit)) = processes::try_reap(Some(pid)) else { break };
+            self.offspring.reaped(pid, exit, &mut self.admission.reports);
             let Some(local) = self.owner(pid, exit) else { continue };
             self.review(local);
             if pid == self.ranks[local].child {
@@ -218,6 +236,10 @@ impl<'a> Daemon<'a> {
                 let rank = rank.filter(|rank| rank.joins == world as usize + 1);
                 return rank.into_iter().for_each(Rank::kill_member);
             }
+            Order::Spawn { errand, taken, lost } => {
+                return self.admission.reports.extend(self.offspring.spawn(errand, taken, &lost));
+            }
+            Order::Port { errand, port } => return self.offspring.give_port(errand, port),
             Order::Signal(number) => return self.pass_on(number),
             Order::Interrupt { signal, from_terminal } => {
                 self.phase = Phase::Interrupted;
@@ -242,6 +264,7 @@ impl<'a> Daemon<'a> {
             // Not to wrappers: a shell would die of it.
             Ok(signal) => {
                 let processes = self.ranks.iter().filter_map(Rank::process);
+                let processes = processes.chain(self.offspring.fronts());
                 processes.for_each(|pid| _ = processes::send(pid, signal));
             }
             Err(_) => {}
@@ -252,6 +275,11 @@ impl<'a> Daemon<'a> {
     fn signal_all(&self, number: i32, from_terminal: bool) {
         let Ok(signal) = Signal::try_from(number) else { return };
         let mut targets = processes::descendants();
+        // A spawned job gets it from its own mpiexec, which must never stop: leases would run out.
+        for front in self.offspring.fronts() {
+            let is_spared = |pid| pid == front && signal == Signal::SIGSTOP;
+            targets.retain(|&pid| !is_spared(pid) && !processes::descends_from(pid, front));
+        }
         targets.extend(self.ranks.iter().filter_map(Rank::process));
         targets.sort_by_key(|pid| pid.as_raw_pid());
         targets.dedup();

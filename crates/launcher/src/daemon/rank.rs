@@ -40,6 +40,8 @@ pub struct Member {
     pub life: Life,
     /// What it has said about the network, for the daemon to act on.
     pub inbox: Vec<Request>,
+    /// Its requests that came with a socket.
+    pub errands: Vec<(Request, OwnedFd)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +64,7 @@ impl Member {
             abort: None,
             life,
             inbox: Vec::new(),
+            errands: Vec::new(),
         }
     }
 
@@ -79,7 +82,10 @@ impl Member {
                 Ok((Request::Abort { code, message }, _)) => {
                     _ = self.abort.get_or_insert((code, message))
                 }
-                Ok((request, _)) => self.inbox.push(request),
+                Ok((request, mut sockets)) => match sockets.pop() {
+                    Some(socket) => self.errands.push((request, socket)),
+                    None => self.inbox.push(request),
+                },
                 Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => break,
                 // A closed socket proves nothing: the program may have closed all its descriptors.
                 _ => self.channel = None,

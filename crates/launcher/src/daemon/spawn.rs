@@ -1,6 +1,6 @@
-//! Starts a rank's process.
+//! Starts the daemon's children.
 
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -62,10 +62,17 @@ impl<'a> Spawner<'a> {
         } else if let Some(input) = input.take() {
             command.stdin(input);
         }
-        let (stdout, stderr) =
-            self.connect_output(&mut command).map_err(Error::system("make a pipe"))?;
+        let ([stdout_writer, stderr_writer], stdout, stderr) = self.make_output()?;
+        command.stdout(stdout_writer).stderr(stderr_writer);
+        let pid = self.start(command, rank.cpus.as_ref());
+        let pid =
+            pid.map_err(|cause| Error::Program { program: program.command[0].clone(), cause })?;
+        Ok(Spawned { pid, stdout, stderr })
+    }
 
-        let mask = rank.cpus.as_ref().map(Cpus::mask);
+    /// Starts a child that dies with us.
+    pub fn start(&self, mut command: Command, cpus: Option<&Cpus>) -> io::Result<Pid> {
+        let mask = cpus.map(Cpus::mask);
         let (daemon, descriptor_limit) = (process::getpid(), self.descriptor_limit);
         let prepare = move || {
             process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
@@ -79,22 +86,19 @@ impl<'a> Spawner<'a> {
             Ok(SigSet::empty().thread_set_mask()?)
         };
         // SAFETY: `prepare` makes system calls only; it takes no lock and allocates nothing.
-        let child = unsafe { command.pre_exec(prepare) }.spawn();
-        let child =
-            child.map_err(|cause| Error::Program { program: program.command[0].clone(), cause })?;
-        Ok(Spawned { pid: Pid::from_child(&child), stdout, stderr })
+        Ok(Pid::from_child(&unsafe { command.pre_exec(prepare) }.spawn()?))
     }
 
-    fn connect_output(
-        &self,
-        command: &mut Command,
-    ) -> io::Result<(PipeReader, Option<PipeReader>)> {
-        let (stdout, stdout_writer) = io::pipe()?;
-        let (stderr, stderr_writer) = match self.plan.spec.merge_output {
-            true => (None, stdout_writer.try_clone()?),
-            false => io::pipe().map(|(reader, writer)| (Some(reader), writer))?,
+    /// The ends to write standard output and standard error to, and those of [`Spawned`].
+    pub fn make_output(&self) -> Result<([PipeWriter; 2], PipeReader, Option<PipeReader>), Error> {
+        let make = || {
+            let (stdout, stdout_writer) = io::pipe()?;
+            let (stderr, stderr_writer) = match self.plan.spec.merge_output {
+                true => (None, stdout_writer.try_clone()?),
+                false => io::pipe().map(|(reader, writer)| (Some(reader), writer))?,
+            };
+            io::Result::Ok(([stdout_writer, stderr_writer], stdout, stderr))
         };
-        command.stdout(stdout_writer).stderr(stderr_writer);
-        Ok((stdout, stderr))
+        make().map_err(Error::system("make a pipe"))
     }
 }

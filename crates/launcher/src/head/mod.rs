@@ -2,6 +2,7 @@
 //! no I/O and reads no clock. It takes reports, and leaves [`Action`]s for its caller.
 
 mod detector;
+mod family;
 #[cfg(test)]
 mod tests;
 mod worlds;
@@ -15,6 +16,7 @@ use crate::protocol::{Failure, Order, Report, Timing};
 use crate::signals::{self, Received};
 use crate::{LINGER, own_line};
 use detector::Suspicion;
+use family::Family;
 use worlds::World;
 
 /// Open MPI's status for a job that ran out of time.
@@ -41,6 +43,8 @@ pub enum Action {
     Drop(usize),
     /// A line for standard error.
     Say(String),
+    /// Answer a host's errand, which is this call about a published name.
+    Name(usize, u32, String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,6 +99,7 @@ pub struct Head {
     places: Vec<(usize, u32)>,
     worlds: Vec<World>,
     suspicions: Vec<Suspicion>,
+    family: Family,
     actions: Vec<Action>,
     last_call: Instant,
     time_limit: Option<Instant>,
@@ -130,6 +135,7 @@ impl Head {
             places: Vec::new(),
             worlds: Vec::new(),
             suspicions: Vec::new(),
+            family: Family::default(),
             actions: Vec::new(),
             last_call: now,
             time_limit: policy.timeout.map(|limit| now + limit),
@@ -213,6 +219,9 @@ impl Head {
                     self.status.get_or_insert(status);
                 }
             }
+            Report::Spawn { errand, ranks } => self.allow_spawn(host, errand, ranks),
+            Report::SpawnEnded { ranks, ending } => self.spawn_ended(host, ranks, ending),
+            Report::Name { errand, call } => self.actions.push(Action::Name(host, errand, call)),
             Report::Idle(idle) => self.hosts[host].idle = idle,
             Report::Signalled(number) => self.daemon_signalled(host, number, now)?,
             Report::Error { status, text } => {
@@ -268,7 +277,8 @@ impl Head {
     }
 
     fn describe(&self, rank: u32) -> String {
-        format!("rank {rank} on {}", self.hosts[self.places[rank as usize].0].name)
+        let kind = if self.family.is_spawned { "spawned " } else { "" };
+        format!("{kind}rank {rank} on {}", self.hosts[self.places[rank as usize].0].name)
     }
 
     fn mention(&mut self, line: String) {
@@ -283,7 +293,7 @@ impl Head {
             return;
         }
         let line = self.describe(rank) + &failure.what;
-        if failure.is_abort || !self.policy.fault_tolerant {
+        if failure.is_abort || !self.policy.fault_tolerant || self.family.is_unborn {
             return self.fail(failure.status, Some(line));
         }
         self.ranks[rank as usize].lost = true;
@@ -297,6 +307,7 @@ impl Head {
     pub fn fail(&mut self, status: u8, verdict: Option<String>) {
         self.status.get_or_insert(status);
         self.verdict = self.verdict.take().or(verdict);
+        self.family.has_failed = true;
         self.kill();
     }
 
@@ -351,6 +362,7 @@ impl Head {
         self.patience = Some(end + LINGER);
         self.status.get_or_insert(status);
         self.verdict.get_or_insert(verdict);
+        self.family.is_interrupted = true;
         if self.phase != Phase::Running {
             return self.kill();
         }
@@ -410,7 +422,9 @@ impl Head {
                 self.drop_host(host);
             }
         }
-        let verdict = self.verdict.iter().filter(|_| !self.policy.quiet);
+        // The root of a spawn reports why it failed, and a signal is for the first job to name.
+        let is_told = self.family.is_unborn || self.family.is_spawned && self.family.is_interrupted;
+        let verdict = self.verdict.iter().filter(|_| !self.policy.quiet && !is_told);
         let mut words: String = verdict.map(|verdict| own_line(verdict)).collect();
         if self.policy.print_exit_codes && self.hosts.iter().all(|host| host.prepared) {
             let code = |&rank: &u32| {
@@ -428,11 +442,7 @@ impl Head {
     /// With no cause to end it, a fault-tolerant job has the status of the lowest survivor that
     /// failed, or of the first death if nobody survived.
     pub fn status(&self) -> u8 {
-        let survivors = || self.ranks.iter().filter(|rank| !rank.lost);
-        let of_survivors = match survivors().next() {
-            None => self.first_loss,
-            Some(_) => survivors().filter_map(|rank| rank.exit).find(|&status| status != 0),
-        };
+        let of_survivors = self.status_of_survivors().or(self.first_loss);
         self.status.or(of_survivors.filter(|_| self.policy.fault_tolerant)).unwrap_or(0)
     }
 }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 pub use forwarder::{Forwarder, Progress};
 pub use routes::Routes;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
@@ -24,6 +25,8 @@ pub struct OutputOptions {
     pub stderr_files: Option<Pattern>,
     /// Gets a copy of every stream.
     pub copy_directory: Option<PathBuf>,
+    /// Other jobs write to our own streams too.
+    pub is_spawned: bool,
 }
 
 impl OutputOptions {
@@ -35,7 +38,7 @@ impl OutputOptions {
 }
 
 /// What goes in front of each line.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Label {
     #[default]
     None,
@@ -45,7 +48,7 @@ pub enum Label {
 }
 
 /// Text with Hydra's `%` fields.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pattern(OsString);
 
 impl Pattern {

@@ -26,7 +26,8 @@ pub struct Route {
 
 #[derive(Default)]
 pub struct Routes {
-    /// Standard output and standard error of rank 0, then of rank 1, and so on. Last, our own.
+    /// Standard output and standard error of rank 0, then of rank 1, and so on. Then those of
+    /// the jobs that are spawned on each host. Last, our own.
     pub(super) routes: Vec<Route>,
     pub(super) sinks: Vec<Sink>,
     own_stderr: usize,
@@ -39,16 +40,19 @@ pub struct Routes {
 
 impl Routes {
     /// Opens all destinations, so that a bad one is found before any rank starts. `hosts` has each
-    /// rank's.
-    pub fn open(options: &OutputOptions, hosts: &[&str]) -> Result<Self, Error> {
+    /// rank's, and `daemons` each host once.
+    pub fn open(options: &OutputOptions, hosts: &[&str], daemons: &[&str]) -> Result<Self, Error> {
         let mut all = Self { timestamps: options.timestamps, ..Self::default() };
         let own_stdout = all.add("standard output", io::stdout().as_fd().try_clone_to_owned())?;
         all.own_stderr = all.add("standard error", io::stderr().as_fd().try_clone_to_owned())?;
+        all.sinks.iter_mut().for_each(|sink| sink.is_shared = options.is_spawned);
+        let streams = [
+            ("stdout", &options.stdout_files, own_stdout),
+            ("stderr", &options.stderr_files, all.own_stderr),
+        ];
+        let job = 1 + u8::from(options.is_spawned);
         for (rank, host) in hosts.iter().enumerate() {
-            for (name, files, own) in [
-                ("stdout", &options.stdout_files, own_stdout),
-                ("stderr", &options.stderr_files, all.own_stderr),
-            ] {
+            for (name, files, own) in streams {
                 let sink = match files {
                     Some(pattern) => all.add_file(pattern.expand(rank, host).as_ref())?,
                     None => own,
@@ -63,15 +67,23 @@ impl Routes {
                 let label = match &options.label {
                     Label::None => Vec::new(),
                     Label::Pattern(pattern) => pattern.expand(rank, host).into_vec(),
-                    Label::Tag => format!("[1,{rank}]<{name}>: ").into_bytes(),
+                    Label::Tag => format!("[{job},{rank}]<{name}>: ").into_bytes(),
                 };
                 all.routes.push(Route { pipe: None, label, sink, copy });
+            }
+        }
+        for host in daemons {
+            for (_, files, own) in streams {
+                // A spawned job labels its own lines. Its ranks have no files of their own.
+                let file = files.as_ref().filter(|it| it.expand(0, host) == it.expand(1, host));
+                let sink = file.map_or(Ok(own), |it| all.add_file(it.expand(0, host).as_ref()))?;
+                all.routes.push(Route { pipe: None, label: Vec::new(), sink, copy: None });
             }
         }
         Ok(all)
     }
 
-    /// Sends all output of a host's ranks to the head.
+    /// Sends all output of a host's ranks, and of the jobs that they spawn, to the head.
     pub fn relay(ranks: usize, socket: TcpStream) -> Result<Self, Error> {
         let mut all = Self::default();
         // One for each kind of stream, so that a prompt on one does not hold up the other.
@@ -81,7 +93,7 @@ impl Routes {
             all.sinks.push(sink);
         }
         let route = |index| Route { pipe: None, label: Vec::new(), sink: index % 2, copy: None };
-        all.routes.extend((0..2 * ranks).map(route));
+        all.routes.extend((0..2 * (ranks + 1)).map(route));
         Ok(all)
     }
 

@@ -20,11 +20,13 @@ pub struct Sink {
     open_line: Option<(usize, Instant)>,
     /// It leads to the head, which needs to know whose each piece is.
     pub is_relay: bool,
+    /// Other processes write to it too.
+    pub is_shared: bool,
 }
 
 impl Sink {
     pub fn new(name: String, fd: OwnedFd) -> Self {
-        Self { name, fd: Some(fd), open_line: None, is_relay: false }
+        Self { name, fd: Some(fd), open_line: None, is_relay: false, is_shared: false }
     }
 
     /// The time until which `stream` has to wait for another's line to end.
@@ -88,7 +90,10 @@ impl Sink {
 
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while let (Some(fd), false) = (&self.fd, bytes.is_empty()) {
-            match rustix::io::write(fd, bytes) {
+            // Only so much enters a pipe whole.
+            let whole = bytes.get(..libc::PIPE_BUF).filter(|_| self.is_shared);
+            let end = whole.and_then(|whole| whole.iter().rposition(|&byte| byte == b'\n'));
+            match rustix::io::write(fd, end.map_or(bytes, |end| &bytes[..=end])) {
                 Ok(written) => bytes = &bytes[written..],
                 Err(Errno::INTR) => {}
                 // Whoever shares the descriptor with us has made it nonblocking.

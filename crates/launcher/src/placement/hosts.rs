@@ -5,12 +5,13 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use nix::unistd::{User, geteuid, gethostname};
+use serde::{Deserialize, Serialize};
 
 use crate::error::positive;
 use crate::{Error, text_file};
 
 /// One mention of a host. A host that is mentioned again gains slots.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub user: Option<String>,
     pub name: String,
@@ -64,6 +65,12 @@ impl Hosts {
 
     fn add(&mut self, text: &str) -> Result<(), Error> {
         Entry::parse(text).map(|entry| self.entries.push(entry))
+    }
+}
+
+impl Host {
+    pub fn entry(&self, slots: usize) -> Entry {
+        Entry { user: self.user.clone(), name: self.name.clone(), slots, max_slots: None }
     }
 }
 

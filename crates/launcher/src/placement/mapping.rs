@@ -20,7 +20,7 @@ pub struct Mapping<'a> {
 
 impl Mapping<'_> {
     /// Hosts with their slots, in the order in which they fill.
-    fn runs(&self, hosts: &HostTable) -> Vec<(usize, usize)> {
+    pub fn runs(&self, hosts: &HostTable) -> Vec<(usize, usize)> {
         match (self.capacities, self.slots_per_host) {
             (Some(capacities), _) => capacities.iter().copied().enumerate().collect(),
             (None, Some(slots)) => (0..hosts.all.len()).map(|host| (host, slots)).collect(),

@@ -9,6 +9,6 @@ mod tests;
 mod topology;
 
 pub use binding::Binding;
-pub use hosts::{Host, HostTable, Hosts, this_host};
+pub use hosts::{Entry, Host, HostTable, Hosts, this_host};
 pub use mapping::Mapping;
 pub use topology::{Cpus, Topology};

@@ -5,6 +5,7 @@ pub mod frames;
 
 use std::time::Duration;
 
+use muster_bootstrap::spawn::Ending;
 use muster_transport::net::auth::Party;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,17 @@ pub enum Order {
     Condemn {
         world: u32,
         local: u32,
+    },
+    /// Answers [`Report::Spawn`], with the slots in use and the hosts that are gone.
+    Spawn {
+        errand: u32,
+        taken: usize,
+        lost: Vec<String>,
+    },
+    /// Answers [`Report::Name`].
+    Port {
+        errand: u32,
+        port: Vec<u8>,
     },
     /// Pass on a signal that does not end the job.
     Signal(i32),
@@ -81,6 +93,21 @@ pub enum Report {
         local: u32,
         status: u8,
     },
+    /// A rank here wants to spawn so many.
+    Spawn {
+        errand: u32,
+        ranks: usize,
+    },
+    /// Such a job has ended, or its `mpiexec` has died with this status.
+    SpawnEnded {
+        ranks: usize,
+        ending: Result<SpawnEnding, u8>,
+    },
+    /// An encoded [`muster_bootstrap::names::NameCall`].
+    Name {
+        errand: u32,
+        call: String,
+    },
     /// Whether nothing is left to wait for here.
     Idle(bool),
     /// The daemon itself got a signal that ends a job.
@@ -92,6 +119,18 @@ pub enum Report {
     /// Nothing of the job runs here any more. With the local index and status of each rank that
     /// had to be killed.
     Done(Vec<(u32, u8)>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SpawnEnding(#[serde(with = "Ended")] pub Ending);
+
+/// Keeps serde out of the library that users' programs load.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Ending")]
+enum Ended {
+    Fatal(u8),
+    Survived(u8),
+    Void,
 }
 
 /// A death or an abort: the exit status, and the words that follow "rank R on HOST".

@@ -35,7 +35,7 @@ pub const SLURM_DAEMON_FLAG: &str = "--muster-slurm-daemon";
 /// srun reports the end of its step to Slurm before it exits.
 const SRUN_PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Launcher {
     Ssh,
     Rsh,
@@ -45,7 +45,7 @@ pub enum Launcher {
 }
 
 /// What flags say about starting daemons.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RemoteOptions {
     pub launcher: Option<Launcher>,
     /// Replaces ssh or srun. Never empty.
@@ -72,6 +72,12 @@ pub struct Ticket {
     pub host: u32,
     pub secret: Secret,
     pub contact: Contact,
+}
+
+/// The path of this program, under the name that makes it `mpiexec`.
+pub fn mpiexec() -> Result<OsString, Error> {
+    let executable = std::env::current_exe().map_err(Error::system("find mpiexec"))?;
+    Ok(executable.with_file_name("mpiexec").into())
 }
 
 /// A frame that starts with the wire version.
@@ -103,8 +109,7 @@ impl Agents {
         post: impl Fn(Ended) + Clone + Send + 'static,
     ) -> Result<Self, Error> {
         let (options, launcher) = (&job.options.remote, job.launcher);
-        let executable = std::env::current_exe().map_err(Error::system("find mpiexec"))?;
-        let executable = OsString::from(executable.with_file_name("mpiexec"));
+        let executable = mpiexec()?;
         let program = options.program.clone().unwrap_or_else(|| match launcher {
             Launcher::Slurm => vec!["srun".into()],
             Launcher::Rsh => vec!["rsh".into()],

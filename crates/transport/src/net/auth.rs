@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// It must rise when anything that crosses a network changes: the handshake, a card, a frame, the
 /// engine's headers or the launcher's messages.
-pub const WIRE_VERSION: u32 = 1;
+pub const WIRE_VERSION: u32 = 2;
 
 const MAGIC: [u8; 8] = *b"\x89Muster\n";
 
@@ -32,11 +32,13 @@ pub type Message = [u8; MESSAGE_LEN];
 type Nonce = [u8; 32];
 
 /// One end of a connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Party {
     Rank(u32),
     /// A part of the launcher, which numbers them itself.
     Launcher(u32),
+    /// A process as other worlds know it, by a number whose top bit is set.
+    Foreign(u64),
 }
 
 impl Party {
@@ -44,11 +46,16 @@ impl Party {
         match self {
             Self::Rank(rank) => U64::new(rank.into()),
             Self::Launcher(number) => U64::new(1 << 32 | u64::from(number)),
+            Self::Foreign(number) => U64::new(number),
         }
     }
 
     fn decode(word: U64) -> Self {
-        if word >> 32 == 0 { Self::Rank(word.get() as _) } else { Self::Launcher(word.get() as _) }
+        match word.get() {
+            word if word >> 63 == 1 => Self::Foreign(word),
+            word if word >> 32 == 0 => Self::Rank(word as _),
+            word => Self::Launcher(word as _),
+        }
     }
 }
 
@@ -57,6 +64,7 @@ impl fmt::Display for Party {
         match self {
             Self::Rank(rank) => write!(f, "rank {rank}"),
             Self::Launcher(number) => write!(f, "launcher process {number}"),
+            Self::Foreign(_) => f.write_str("a process of another job"),
         }
     }
 }
@@ -69,6 +77,8 @@ pub enum AuthError {
     Version(u32),
     #[error("it is not the expected member of this job")]
     Unproven,
+    #[error("it has not been introduced to this process")]
+    Unknown,
 }
 
 /// What to do after [`Handshake::receive`].
@@ -146,10 +156,24 @@ impl Handshake {
 
     /// Takes the next bytes from the peer, at most [`Self::wanted`].
     pub fn receive(&mut self, bytes: &[u8]) -> Result<Step, AuthError> {
-        self.advance(bytes).inspect_err(|_| self.expected = ENDED)
+        let secret = self.secret;
+        self.receive_from_any(bytes, |_| Some(secret))
     }
 
-    fn advance(&mut self, bytes: &[u8]) -> Result<Step, AuthError> {
+    /// As [`Self::receive`], for an answerer that shares a different secret with each caller.
+    pub fn receive_from_any(
+        &mut self,
+        bytes: &[u8],
+        secret_with: impl FnOnce(Party) -> Option<Secret>,
+    ) -> Result<Step, AuthError> {
+        self.advance(bytes, secret_with).inspect_err(|_| self.expected = ENDED)
+    }
+
+    fn advance(
+        &mut self,
+        bytes: &[u8],
+        secret_with: impl FnOnce(Party) -> Option<Secret>,
+    ) -> Result<Step, AuthError> {
         if bytes.len() > self.wanted() || self.expected == ENDED {
             return Err(AuthError::Stranger);
         }
@@ -162,8 +186,12 @@ impl Handshake {
         self.filled = 0;
         let (step, fields): (u32, Fields) = (self.expected, zerocopy::transmute!(self.input));
         match step {
+            HELLO if fields.answerer != self.parties[1].encode() => {
+                return Err(AuthError::Unproven);
+            }
             HELLO => {
-                (self.parties[0], self.nonces[0]) = (Party::decode(fields.caller), fields.nonce)
+                (self.parties[0], self.nonces[0]) = (Party::decode(fields.caller), fields.nonce);
+                self.secret = secret_with(self.parties[0]).ok_or(AuthError::Unknown)?;
             }
             CHALLENGE => self.nonces[1] = fields.nonce,
             _ => {}

@@ -2,18 +2,10 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use super::bell::NetworkBell;
-use super::{Occasion, Wire};
+use super::{BURST, Far, Network, NetworkBell, Wire};
 use crate::shm::SharedMemory;
 use crate::{Denied, Directory, Doorbell, Event, Header, Landing, Process, Transport};
-
-/// Events from shared memory before the network gets a turn.
-const BURST: u32 = 32;
-/// The time between polls of the network while the traffic is in shared memory. A system call
-/// takes longer than a message does there.
-const GLANCE: Duration = Duration::from_micros(5);
 
 /// The transport of a job that uses a network. Peers are world ranks.
 pub struct Mixed<W> {
@@ -42,41 +34,6 @@ impl Routes {
     }
 }
 
-struct Far<W> {
-    wire: W,
-    bell: Arc<NetworkBell>,
-    /// The latest frame, in or out, took the network.
-    is_busy: bool,
-    polled: Instant,
-}
-
-impl<W: Wire> Far<W> {
-    #[inline]
-    fn has_event(&mut self) -> bool {
-        if self.wire.has_event() {
-            return true;
-        }
-        let (now, woken) = (Instant::now(), self.bell.take_woken());
-        let armed = self.bell.mailbox.get().is_armed();
-        if !(self.is_busy || woken || armed || now - self.polled >= GLANCE) {
-            return false;
-        }
-        self.polled = now;
-        if !self.wire.poll(Occasion { now, woken, armed }) {
-            return false;
-        }
-        // What this thread has taken from the network can no longer wake another.
-        self.bell.ring();
-        self.wire.has_event()
-    }
-
-    #[inline]
-    fn take_event(&mut self) -> Option<Event<'_>> {
-        self.is_busy = true;
-        Some(self.wire.take_event())
-    }
-}
-
 impl<W: Wire> Mixed<W> {
     /// `near` has joined the segment of the host of `me`. Unless `shares_memory`, it carries only
     /// what this process sends to itself.
@@ -89,8 +46,7 @@ impl<W: Wire> Mixed<W> {
     ) -> io::Result<Self> {
         let (host, ranks) = (directory.host(me), (0..directory.size() as u32).map(Process));
         let residents = ranks.filter(|&rank| directory.host(rank) == host).collect();
-        let bell = Arc::new(NetworkBell::new(near.bell(), wire.descriptor())?);
-        let far = Far { wire, bell, is_busy: true, polled: Instant::now() };
+        let far = Far::new(wire, near.network_bell()?, Network::Home);
         let routes = Routes { directory, me, host, shares_memory };
         Ok(Self { near, far, routes, residents, deaths_seen: 0, burst: 0 })
     }
@@ -260,5 +216,9 @@ impl<W: Wire> Transport for Mixed<W> {
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {
         Arc::clone(&self.far.bell) as _
+    }
+
+    fn network_bell(&self) -> io::Result<Arc<NetworkBell>> {
+        Ok(Arc::clone(&self.far.bell))
     }
 }

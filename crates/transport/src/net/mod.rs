@@ -5,6 +5,8 @@ pub mod auth;
 mod auth_tests;
 mod bell;
 mod card;
+mod far;
+mod fork;
 pub mod interfaces;
 #[cfg(test)]
 mod interfaces_tests;
@@ -17,7 +19,11 @@ mod wire;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+pub(crate) use bell::Network;
+pub use bell::NetworkBell;
 pub use card::{Card, CardError};
+pub(crate) use far::{BURST, Far};
+pub(crate) use job::{Book, Loss};
 pub use job::{Job, Reporter};
 pub use mixed::Mixed;
 pub(crate) use span::Span;

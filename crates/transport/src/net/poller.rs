@@ -11,6 +11,7 @@ use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 
 use super::above_stdio;
+use super::fork::Uninherited;
 
 /// The token of the timer.
 pub const TIMER: u64 = u64::MAX;
@@ -19,6 +20,8 @@ pub struct Poller {
     epoll: Arc<OwnedFd>,
     timer: Watched,
     is_timing: bool,
+    /// A forked child closes what it watches.
+    pub is_private: bool,
 }
 
 impl Poller {
@@ -27,7 +30,7 @@ impl Poller {
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         let timer = above_stdio(rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?)?;
         let timer = Watched::new(&epoll, timer, TIMER, EventFlags::IN)?;
-        Ok(Self { epoll, timer, is_timing: false })
+        Ok(Self { epoll, timer, is_timing: false, is_private: false })
     }
 
     pub fn descriptor(&self) -> Arc<OwnedFd> {
@@ -35,7 +38,9 @@ impl Poller {
     }
 
     pub fn watch(&self, file: OwnedFd, token: u64, flags: EventFlags) -> io::Result<Watched> {
-        Watched::new(&self.epoll, file, token, flags)
+        let mut watched = Watched::new(&self.epoll, file, token, flags)?;
+        watched._mark = self.is_private.then(|| Uninherited::mark(watched.as_fd())).flatten();
+        Ok(watched)
     }
 
     /// The tokens of some of what is ready, and for what.
@@ -73,6 +78,7 @@ pub fn timespec(time: Duration) -> Timespec {
 
 /// A descriptor that a [`Poller`] watches.
 pub struct Watched {
+    _mark: Option<Uninherited>,
     file: OwnedFd,
     epoll: Arc<OwnedFd>,
     token: u64,
@@ -81,7 +87,7 @@ pub struct Watched {
 impl Watched {
     fn new(epoll: &Arc<OwnedFd>, file: OwnedFd, token: u64, flags: EventFlags) -> io::Result<Self> {
         epoll::add(&**epoll, &file, EventData::new_u64(token), flags)?;
-        Ok(Self { file, epoll: Arc::clone(epoll), token })
+        Ok(Self { _mark: None, file, epoll: Arc::clone(epoll), token })
     }
 
     pub fn rewatch(&mut self, token: u64, flags: EventFlags) {

@@ -28,8 +28,7 @@ pub enum Trust {
 impl Trust {
     /// The first step with a peer, and the hello to send.
     pub fn begin(job: &Job, peer: Process) -> Option<(Self, Message)> {
-        let (handshake, hello) =
-            Handshake::call(&job.secret, Party::Rank(job.me.0), Party::Rank(peer.0)).ok()?;
+        let (handshake, hello) = job.call(peer).ok()?;
         Some((if job.me < peer { Self::Calling(handshake.into()) } else { Self::Asked }, hello))
     }
 
@@ -41,9 +40,7 @@ impl Trust {
         greeting: &[u8],
     ) -> Option<(Self, Option<Message>)> {
         let mut handshake = match self {
-            Self::None | Self::Asked => {
-                Handshake::answer(&job.secret, Party::Rank(job.me.0)).ok()?.into()
-            }
+            Self::None | Self::Asked => job.answer().ok()?.into(),
             Self::Calling(handshake) | Self::Answering(handshake) => handshake.clone(),
             Self::Proven(_) => return None,
         };

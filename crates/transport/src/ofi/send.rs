@@ -9,7 +9,6 @@ use super::endpoint::{MAX_POSTED, Posted, Slot};
 use super::packet::{self, HEAD, Head};
 use super::peer::{Peer, Trust};
 use super::{Arrival, Errand, Ofi, OfiError};
-use crate::net::Card;
 use crate::net::auth::Message;
 use crate::{Event, Header, Process};
 
@@ -73,7 +72,7 @@ impl Ofi {
     #[cold]
     pub(super) fn greet(&mut self, to: Process, trust: Trust, greeting: Option<Message>) {
         if !self.peers.contains_key(&to) {
-            let card = Card::decode(self.witness.job().directory.card(to));
+            let card = self.witness.job().card(to).map(|(card, _)| card);
             let address = match card.map(|card| self.endpoint.insert(&card.endpoint)) {
                 Ok(Ok(address)) => address,
                 Ok(Err(error)) => return self.fail(to, error),

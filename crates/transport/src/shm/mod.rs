@@ -19,6 +19,7 @@ use ring::{Reader, Writer};
 use segment::MappedRing;
 pub use segment::{MAX_RANKS, Segment, create_segment};
 
+use crate::net::NetworkBell;
 use crate::{Denied, Doorbell, Event, Header, Process, Transport};
 
 /// Frames taken from one peer before the others get a turn.
@@ -282,6 +283,10 @@ impl Transport for SharedMemory {
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {
         Arc::new(self.bell())
+    }
+
+    fn network_bell(&self) -> io::Result<Arc<NetworkBell>> {
+        NetworkBell::new(self.bell()).map(Arc::new)
     }
 }
 

@@ -10,9 +10,9 @@ use rustix::io::Errno;
 use super::door::WELCOME;
 use super::{Token, socket};
 use crate::Process;
-use crate::net::auth::{Handshake, MESSAGE_LEN, Message, Party, Step};
+use crate::net::auth::{Handshake, MESSAGE_LEN, Message, Step};
 use crate::net::poller::{Poller, Watched};
-use crate::net::{Job, interfaces};
+use crate::net::{Job, Loss, interfaces};
 
 /// The longest that an address which does not connect keeps the next one waiting.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -41,8 +41,8 @@ struct Attempt {
 pub enum Outcome {
     Pending,
     Open(Watched),
-    /// What was tried, in words.
-    Unreachable(String),
+    /// With what was tried, in words.
+    Failed(Loss),
     OutOfDescriptors(io::Error),
 }
 
@@ -93,7 +93,10 @@ impl Dial {
                 Err(error) if socket::is_exhaustion(&error) => {
                     return Outcome::OutOfDescriptors(error);
                 }
-                Err(error) if is_hang_up(&error) && attempt.calls < CALLS => Stage::Paused,
+                // A process of another world hangs up until it has been introduced to this one.
+                Err(error) if is_hang_up(&error) && (attempt.calls < CALLS || job.is_abroad()) => {
+                    Stage::Paused
+                }
                 Err(error) => Stage::Failed(error),
             };
         }
@@ -102,7 +105,16 @@ impl Dial {
             _ => None,
         });
         match failures.collect::<Option<Vec<_>>>() {
-            Some(failures) => Outcome::Unreachable(failures.join("; ")),
+            Some(failures) => {
+                let reason = format!("no TCP connection could be made ({})", failures.join("; "));
+                let is_refused = |attempt: &Attempt| matches!(&attempt.stage, Stage::Failed(it) if it.kind() == ErrorKind::ConnectionRefused);
+                let is_gone = !failures.is_empty() && self.attempts.iter().all(is_refused);
+                Outcome::Failed(if is_gone {
+                    Loss::Gone(reason)
+                } else {
+                    Loss::Unreachable(reason)
+                })
+            }
             None => Outcome::Pending,
         }
     }
@@ -137,8 +149,7 @@ impl Attempt {
             Err(error) => return Err(error.into()),
         }
         let socket = poller.watch(socket, Token::Dial(peer).encode(), EventFlags::OUT)?;
-        let (handshake, hello) =
-            Handshake::call(&job.secret, Party::Rank(job.me.0), Party::Rank(peer.0))?;
+        let (handshake, hello) = job.call(peer)?;
         self.greet(Stage::Connecting(socket, handshake, hello), job)
     }
 
@@ -194,7 +205,7 @@ fn check(job: &Job, silence: Duration) -> io::Result<()> {
     }
 }
 
-fn is_hang_up(error: &io::Error) -> bool {
+pub fn is_hang_up(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe)
 }

@@ -1,4 +1,4 @@
-//! The listener, and the callers that have not proven themselves yet.
+//! The listeners, and the callers that have not proven themselves yet.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -33,7 +33,7 @@ struct Caller {
 }
 
 pub struct Door {
-    listener: Watched,
+    listeners: Vec<Watched>,
     /// Oldest first.
     callers: BTreeMap<u32, Caller>,
     next: u32,
@@ -42,21 +42,33 @@ pub struct Door {
 
 impl Door {
     pub fn new(listener: TcpListener, poller: &Poller) -> io::Result<Self> {
-        let listener = poller.watch(listener.into(), Token::Door.encode(), EventFlags::IN)?;
-        Ok(Self { listener, callers: BTreeMap::new(), next: 0, failures: 0 })
+        let mut door =
+            Self { listeners: Vec::new(), callers: BTreeMap::new(), next: 0, failures: 0 };
+        door.add(listener, poller).map(|()| door)
+    }
+
+    pub fn add(&mut self, listener: TcpListener, poller: &Poller) -> io::Result<()> {
+        self.listeners.push(poller.watch(listener.into(), Token::Door.encode(), EventFlags::IN)?);
+        Ok(())
+    }
+
+    fn listen_for(&self, flags: EventFlags) {
+        self.listeners.iter().for_each(|listener| listener.rewatch_for(flags));
     }
 
     /// Accepts one connection, and returns its number. An error is one that has lasted.
     pub fn accept(&mut self, job: &Job, poller: &Poller) -> io::Result<Option<u32>> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let socket = match rustix::net::accept_with(&self.listener, flags) {
+        let mut calls = self.listeners.iter().map(|it| rustix::net::accept_with(it, flags));
+        let call = calls.find(|call| !matches!(call, Err(Errno::AGAIN)));
+        let socket = match call.unwrap_or(Err(Errno::AGAIN)) {
             Ok(socket) => socket,
             Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)) => {
                 if self.shed(None, 0) {
                     return Ok(None);
                 }
                 // The listener stays readable, so it rests until the next tick.
-                self.listener.rewatch_for(EventFlags::empty());
+                self.listen_for(EventFlags::empty());
                 self.failures += 1;
                 return if self.failures < FAILED_TICKS { Ok(None) } else { Err(error.into()) };
             }
@@ -70,8 +82,7 @@ impl Door {
             socket::configure(&socket, job.patience)?;
             let token = Token::Caller(number).encode();
             let socket = poller.watch(above_stdio(socket)?, token, EventFlags::IN)?;
-            let handshake = Handshake::answer(&job.secret, Party::Rank(job.me.0))?;
-            Ok(Caller { socket, handshake, since: Instant::now() })
+            Ok(Caller { socket, handshake: job.answer()?, since: Instant::now() })
         };
         self.callers.extend(admit().ok().map(|caller| (number, caller)));
         Ok(Some(number))
@@ -89,7 +100,7 @@ impl Door {
         let mut caller = self.callers.remove(&number)?;
         let mut bytes = [0; MESSAGE_LEN];
         let len = socket::read(&caller.socket, &mut bytes[..caller.handshake.wanted()]).ok()?;
-        match caller.handshake.receive(&bytes[..len]) {
+        match caller.handshake.receive_from_any(&bytes[..len], |party| job.secret_with(party)) {
             Ok(Step::More) => {}
             Ok(Step::Reply(challenge)) => {
                 // A hello can be replayed, and a rank may try all addresses at once.
@@ -97,7 +108,7 @@ impl Door {
                 socket::write_whole(&caller.socket, &challenge).ok()?;
             }
             Ok(Step::Done { peer, .. }) => return Some((job.admit(peer)?, caller.socket)),
-            Err(AuthError::Stranger) => return None,
+            Err(AuthError::Stranger | AuthError::Unknown) => return None,
             // An empty message tells a rank of another job or version not to call again.
             Err(AuthError::Version(_) | AuthError::Unproven) => {
                 _ = socket::write(&caller.socket, &PREAMBLE, &[0; MESSAGE_LEN - PREAMBLE.len()]);
@@ -111,7 +122,7 @@ impl Door {
     /// True if it needs another.
     pub fn tick(&mut self, now: Instant) -> bool {
         if self.failures > 0 {
-            self.listener.rewatch_for(EventFlags::IN);
+            self.listen_for(EventFlags::IN);
         }
         let is_stranger = |caller: &Caller| caller.handshake.claimant().is_none();
         self.callers.retain(|_, caller| !is_stranger(caller) || now - caller.since < HELLO_TIME);

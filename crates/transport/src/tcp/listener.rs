@@ -8,13 +8,13 @@ use crate::net::interfaces::{self, Address, Filter, PortRange};
 
 /// A rank's port, before it knows its peers.
 pub struct Listener {
-    pub(super) socket: TcpListener,
-    pub(super) place: Place,
+    pub(crate) socket: TcpListener,
+    pub(crate) place: Place,
     port: u16,
 }
 
 /// This host's place in the network.
-pub(super) struct Place {
+pub(crate) struct Place {
     pub addresses: Vec<Address>,
     /// The user has not chosen among them.
     pub is_default: bool,
@@ -23,13 +23,8 @@ pub(super) struct Place {
 impl Listener {
     /// A job on `one_host` listens on loopback alone, if the filter allows that.
     pub fn new(filter: &Filter, ports: PortRange, one_host: bool) -> io::Result<Self> {
-        let mut addresses = interfaces::addresses(filter)?;
-        if let Some(loopback) = addresses.iter().find(|it| one_host && it.ip.is_loopback()) {
-            addresses = vec![loopback.clone()];
-        }
-        addresses.truncate(Card::MAX_ADDRESSES);
-        let socket = interfaces::listen(&addresses, ports)?;
-        let place = Place { addresses, is_default: *filter == Filter::default() };
+        let place = Place::new(filter, one_host)?;
+        let socket = interfaces::listen(&place.addresses, ports)?;
         Ok(Self { port: socket.local_addr()?.port(), socket, place })
     }
 
@@ -44,6 +39,15 @@ impl Listener {
 }
 
 impl Place {
+    pub fn new(filter: &Filter, one_host: bool) -> io::Result<Self> {
+        let mut addresses = interfaces::addresses(filter)?;
+        if let Some(loopback) = addresses.iter().find(|it| one_host && it.ip.is_loopback()) {
+            addresses = vec![loopback.clone()];
+        }
+        addresses.truncate(Card::MAX_ADDRESSES);
+        Ok(Self { addresses, is_default: *filter == Filter::default() })
+    }
+
     fn ips(&self) -> impl Iterator<Item = IpAddr> {
         self.addresses.iter().map(|address| address.ip)
     }

@@ -8,7 +8,7 @@ mod door;
 pub(crate) mod frame;
 mod link;
 mod listener;
-mod socket;
+pub(crate) mod socket;
 
 use std::collections::VecDeque;
 use std::io;
@@ -21,13 +21,13 @@ use door::Door;
 use frame::{HEAD, Head, MAX_PAYLOAD};
 use link::Link;
 pub use listener::Listener;
-use listener::Place;
+pub(crate) use listener::Place;
 use rustc_hash::FxHashMap;
 use rustix::event::epoll::EventFlags;
 use zerocopy::IntoBytes;
 
 use crate::net::poller::{Poller, Watched};
-use crate::net::{Card, Job, Occasion, Span, Wire};
+use crate::net::{Job, Loss, Occasion, Span, Wire};
 use crate::{Event, Header, Landing, Process};
 
 /// The timer's period, while there is anything to time.
@@ -108,7 +108,8 @@ pub struct Tcp {
 
 impl Tcp {
     pub fn new(listener: Listener, job: Job) -> io::Result<Self> {
-        let poller = Poller::new()?;
+        let mut poller = Poller::new()?;
+        poller.is_private = job.is_abroad();
         Ok(Self {
             door: Door::new(listener.socket, &poller)?,
             place: listener.place,
@@ -133,6 +134,22 @@ impl Tcp {
 
     pub(crate) fn job(&self) -> &Job {
         &self.job
+    }
+
+    pub(crate) fn job_mut(&mut self) -> &mut Job {
+        &mut self.job
+    }
+
+    /// Listens here too, and calls from this place from now on.
+    pub(crate) fn add_listener(&mut self, listener: Listener) -> io::Result<()> {
+        self.door.add(listener.socket, &self.poller)?;
+        self.place = listener.place;
+        Ok(())
+    }
+
+    /// Calls a peer, unless that has been done.
+    pub(crate) fn connect(&mut self, peer: Process) {
+        self.has_room(peer);
     }
 
     /// As [`Job::lose`], with the timer that makes the report.
@@ -253,23 +270,19 @@ impl Tcp {
 impl Tcp {
     #[cold]
     fn call(&mut self, peer: Process) {
-        let directory = &self.job.directory;
-        let same_host = directory.host(peer) == directory.host(self.job.me);
-        match Card::decode(directory.card(peer))
-            .map(|card| (self.place.routes(&card, same_host), card))
-        {
+        match self.job.card(peer).map(|(card, near)| (self.place.routes(&card, near), card)) {
             Ok((routes, card)) if routes.is_empty() => {
                 let reason = format!(
                     "its addresses {:?} lead only to this host; see MUSTER_INTERFACES",
                     card.addresses
                 );
-                self.job.lose(peer, Some(reason));
+                self.job.note(peer, Loss::Unreachable(reason));
             }
             Ok((routes, _)) => {
                 self.dials.insert(peer, Dial::new(peer, routes));
                 self.advance_dial(peer, false);
             }
-            Err(error) => self.job.lose(peer, Some(error.to_string())),
+            Err(error) => self.job.note(peer, Loss::Unreachable(error.to_string())),
         }
         self.poller.start_timer(TICK);
     }
@@ -280,12 +293,10 @@ impl Tcp {
         match dial.advance(&self.job, &self.poller, tick) {
             Outcome::Pending => return,
             Outcome::Open(socket) => self.open(peer, socket),
-            Outcome::Unreachable(tried) => {
-                self.job.lose(peer, Some(format!("no TCP connection could be made ({tried})")));
-            }
+            Outcome::Failed(loss) => self.job.note(peer, loss),
             Outcome::OutOfDescriptors(error) => {
                 self.job.lose(peer, None);
-                self.run_out(&format!("connect to rank {}", peer.0), &error);
+                self.run_out(&format!("connect to {peer}"), &error);
             }
         }
         self.dials.remove(&peer);
@@ -311,7 +322,8 @@ impl Tcp {
     #[cold]
     fn hear(&mut self, number: u32) {
         let Some((peer, socket)) = self.door.hear(number, &self.job) else { return };
-        let prevails = self.job.me < peer && self.dials.get(&peer).is_some_and(Dial::is_proven);
+        let prevails =
+            self.job.precedes(peer) && self.dials.get(&peer).is_some_and(Dial::is_proven);
         if prevails || self.links.contains_key(&peer) {
             _ = socket::write_whole(&socket, &[door::DECLINED]);
         } else if socket::write_whole(&socket, &[door::WELCOME]).is_ok() {
@@ -334,8 +346,13 @@ impl Tcp {
         if self.job.is_dead(peer) {
             self.events.push_back(Event::Died(peer));
         }
-        let error = link.failure.or(error).filter(|_| !link.heard_farewell);
-        self.job.lose(peer, error.map(|error| format!("its TCP connection broke: {error}")));
+        let reason = |error| format!("its TCP connection broke: {error}");
+        let loss = match link.failure.or(error).filter(|_| !link.heard_farewell) {
+            Some(error) if dial::is_hang_up(&error) => Loss::Gone(reason(error)),
+            Some(error) => Loss::Unreachable(reason(error)),
+            None => Loss::Left,
+        };
+        self.job.note(peer, loss);
         self.poller.start_timer(TICK);
     }
 }
