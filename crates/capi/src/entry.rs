@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use crate::abi::*;
 use crate::arg::Arg;
-use crate::error::{Detail, Error, Result, error};
+use crate::error::{Detail, Error, Result};
 use crate::object::errhandler::{Handler, Subject};
 use crate::object::session::SESSIONS;
 use crate::object::{comm, file, window};
@@ -43,12 +43,6 @@ pub fn call(
         Ok(()) => MPI_SUCCESS,
         Err(error) => fail(name, origin, error),
     }
-}
-
-/// The body of a function that is exported but not yet done.
-pub fn pending() -> Result {
-    let class = MPI_ERR_UNSUPPORTED_OPERATION;
-    Err(error!(class, "this release of Muster does not implement it").with_code(class))
 }
 
 /// An error's code, and the line that tells a person of it.

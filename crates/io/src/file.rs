@@ -57,7 +57,8 @@ impl Arrangement {
         };
         self.config_list = self.tuning.cb_config_list.clone().unwrap_or(default.into());
         let quota = quota(&self.config_list, &system.host_name()).unwrap_or(0);
-        let words = engine.gather_words(comm, &[engine.host().into(), quota, kind as u64]).await?;
+        let words =
+            engine.gather_words(comm, &[engine.host_in(comm).into(), quota, kind as u64]).await?;
         let (ranks, _) = words.as_chunks::<3>();
         self.on_one_host = ranks.iter().all(|rank| rank[0] == ranks[0][0]);
         // A server sees as plain what its clients see as NFS.

@@ -42,14 +42,14 @@ fn guided(parent: &Comm, resource: Option<Resource>, key: c_int) -> Result<Optio
     let kind = RESOURCES.iter().position(|entry| Some(entry.0) == resource);
     let color = kind.zip(resource.and_then(Resource::instance));
     let color = color.map(|(kind, instance)| instance * RESOURCES.len() as u32 + kind as u32);
-    refine(split(parent, color.map(|_| engine().host()), key)?, |_| Ok(color))
+    refine(split(parent, color.map(|_| engine().host_in(parent)), key)?, |_| Ok(color))
 }
 
 /// The largest kind of resource that divides the group, as a place in [`RESOURCES`], and this
 /// rank's colour in it.
 fn first_division(comm: &Comm) -> Result<Option<(usize, u32)>> {
     const UNBOUND: u64 = u64::MAX;
-    let host = u64::from(engine().host()) << 32;
+    let host = u64::from(engine().host_in(comm)) << 32;
     let own = RESOURCES.map(|(it, _)| it.instance().map_or(UNBOUND, |it| host | u64::from(it)));
     let all = engine().block_on(engine().gather_words(comm, &own))?;
     let column = |kind: usize| all.iter().skip(kind).step_by(own.len());
@@ -71,7 +71,7 @@ pub fn comm_split_type(
     let mut kind = None;
     let made = match split_type.get() {
         MPI_UNDEFINED => split(&parent, None, key)?,
-        MPI_COMM_TYPE_SHARED => split(&parent, Some(engine().host()), key)?,
+        MPI_COMM_TYPE_SHARED => split(&parent, Some(engine().host_in(&parent)), key)?,
         MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
             kind = hints.get(RESOURCE_TYPE).map(<[u8]>::to_vec);
             guided(&parent, kind.as_deref().and_then(Resource::named), key)?

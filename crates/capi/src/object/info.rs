@@ -74,6 +74,7 @@ impl Info {
             info.set("maxprocs", runtime.membership.size.to_string());
             info.set("thread_level", model::thread_level_name(level));
             info.set("mpi_initial_errhandler", handler);
+            runtime.parents.keys.0.iter().for_each(|(key, value)| info.set(&key[..], &value[..]));
         }
         info
     }

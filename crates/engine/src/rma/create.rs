@@ -173,8 +173,15 @@ impl<'a> Builder<'a> {
         let step = if own.is_contiguous { 1 } else { own.alignment.max(APART) };
         let [size, unit, alignment, step] =
             [own.size, own.disp_unit, own.alignment, step].map(|it| it as u64);
-        let all =
-            self.gather([size, unit, alignment, step, self.engine.host().into(), name, password])?;
+        let all = self.gather([
+            size,
+            unit,
+            alignment,
+            step,
+            self.engine.host_in(&self.comm).into(),
+            name,
+            password,
+        ])?;
         let [_, _, _, _, first_host, ..] = all[0];
         for (rank, &[.., host, name, _]) in all.iter().enumerate() {
             let lack =
