@@ -190,3 +190,48 @@ CASE(a_lost_host_is_replaced)
     MPI_Get_processor_name(name, &length);
     if (argument) printf("new on %s\n", name);
 }
+
+static void die_after(long microseconds)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec time = {.it_value.tv_nsec = 1 + 1000 * microseconds};
+    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer) && !timer_settime(timer, 0, &time, NULL));
+}
+
+/* In each round a timer kills a parent, the root too, and perhaps a child, at some point of a
+ * spawn or a merge. Every call must return, and the parents must agree on who is left. */
+CASE(deaths_strike_during_a_spawn)
+{
+    MPI_Comm living = WORLD, inter = parents(), all;
+    unsigned seed = atoi(argument);
+    return_errors();
+    if (inter != MPI_COMM_NULL) {
+        if (rank == 0 && seed % 3 == 0) die_after(seed % 300);
+        MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+        if (MPI_Intercomm_merge(inter, 1, &all)) MPIX_Comm_revoke(inter);
+        MPI_Finalize();
+        exit(0);
+    }
+    for (double took = 0; peers_in(living) > 2;) {
+        char word[16];
+        int flag, is_first = !took, victim = rand_r(&seed) % peers_in(living);
+        int is_doomed = !is_first && rank_in(living) == victim, count = peers_in(living);
+        double part = rand_r(&seed) % 1000 / 1000.0, start = MPI_Wtime();
+        snprintf(word, sizeof word, "%d", is_first ? 1 : rand_r(&seed));
+        if (is_doomed) die_after(1e6 * part * (took < 0.9 ? took : 0.9));
+        flag = !spawn_with(__func__, word, 2, MPI_INFO_NULL, living, &inter);
+        if (!flag) MPIX_Comm_revoke(living);
+        if (MPIX_Comm_agree(living, &flag) || !flag || MPI_Intercomm_merge(inter, 0, &all)) {
+            CHECK(!is_first);
+            if (inter != MPI_COMM_NULL) MPIX_Comm_revoke(inter);
+        }
+        if (is_first) took = MPI_Wtime() - start;
+        while (is_doomed) pause();
+        CHECK_OK(MPIX_Comm_shrink(living, &living));
+        CHECK_EQ(peers_in(living), count - !is_first);
+        all_pairs(living, 8);
+        /* The next victim must not die in the others' exchange. */
+        MPIX_Comm_agree(living, &flag);
+    }
+}

@@ -112,6 +112,18 @@ static int call(int number)
     return socket_;
 }
 
+/* More call at once than a port keeps in hand. */
+CASE(a_crowd_is_served)
+{
+    MPI_Comm inter;
+    if (rank == 0) MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Bcast(port, sizeof port, MPI_CHAR, 0, WORLD);
+    for (int i = 0; i < (rank ? 1 : size - 1); i++) {
+        (rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, SELF, &inter);
+        MPI_Comm_disconnect(&inter);
+    }
+}
+
 /* Silent callers, garbage and a wrong key come before the real client. */
 CASE(strangers_do_no_harm)
 {

@@ -94,3 +94,11 @@ fn a_stopped_child_is_alive() {
 fn a_death_ends_an_accept_and_a_spawn() {
     passes(2, case("-n 3 -q --with-ft ulfm", "deaths", "a_death_ends_an_accept"));
 }
+
+#[test]
+fn every_call_returns_whoever_dies_during_a_spawn() {
+    for seed in 1..=6 {
+        let job = case("-n 8 -q --with-ft ulfm", "deaths", "deaths_strike_during_a_spawn");
+        job.arg(seed.to_string()).run().succeeded().printed(["passed"; 2]);
+    }
+}

@@ -71,6 +71,11 @@ fn strangers_at_a_port_do_no_harm() {
 }
 
 #[test]
+fn a_crowd_is_served() {
+    passes(80, case("-n 80", "ports", "a_crowd_is_served"));
+}
+
+#[test]
 fn processes_join_over_a_socket() {
     passes(2, case("-n 1", "ports", "join"));
 }

@@ -11,6 +11,9 @@ use crate::Process;
 use crate::net::auth::{Party, Secret};
 use crate::net::{Card, CardError, Loss};
 
+/// More than a launcher takes to end its jobs after a death.
+const LAUNCHER_TIME: Duration = Duration::from_secs(10);
+
 pub(crate) struct Contacts {
     pub(super) own: Passport,
     key: StaticSecret,
@@ -74,7 +77,7 @@ impl Contacts {
         let (delay, doubt) = match loss {
             Loss::Left => (Duration::ZERO, None),
             // The launcher is about to end this process too, and name the first cause.
-            Loss::Gone(_) if shares_fate => (self.failure_time, None),
+            Loss::Gone(_) if shares_fate => (self.failure_time.max(LAUNCHER_TIME), None),
             Loss::Unreachable(reason) if shares_fate => (self.failure_time, Some(reason)),
             Loss::Gone(_) => (Duration::ZERO, None),
             // If its host is cut off from its launcher, its lease is over by then.

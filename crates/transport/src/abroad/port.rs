@@ -21,8 +21,11 @@ use crate::tcp::{Listener, Place, socket};
 
 /// The most callers that a port holds. The oldest that has shown nothing makes way for a new one.
 const MAX_CALLERS: usize = 32;
-/// How long each of a port's addresses gets to take a connection.
+/// How long each of a port's addresses gets to take a connection, and how long a caller that has
+/// sent a hello is sure to keep its place.
 const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// A caller that has had to make way calls again, this often.
+const CALLS: u32 = 20;
 /// The shortest `MPI_MAX_PORT_NAME` of any ABI, less its terminator.
 const MAX_NAME: usize = 255;
 const TAKEN: [u8; 1] = [1];
@@ -96,12 +99,18 @@ impl PortName {
         let routes = Place::new(&terms.interfaces, false)?.routes(&card, *theirs == machine());
         let mut failures = Vec::new();
         for address in routes {
-            match self.call_at(address, terms, vigil) {
-                Ok(line) => return Ok(line),
-                Err(error) => failures.push(format!("{address}: {error}")),
+            for left in (0..CALLS).rev() {
+                let error = match self.call_at(address, terms, vigil) {
+                    Ok(line) => return Ok(line),
+                    Err(error) => error,
+                };
+                // The failure may be that of the vigil.
+                vigil.wait(&[])?;
+                if left == 0 || !socket::is_hang_up(&error) {
+                    failures.push(format!("{address}: {error}"));
+                    break;
+                }
             }
-            // The failure may be that of the vigil.
-            vigil.wait(&[])?;
         }
         Err(io::Error::other(match failures.is_empty() {
             true => format!("its addresses {ips:?} lead only to this host; see MUSTER_INTERFACES"),
@@ -145,6 +154,7 @@ struct Caller {
     line: Line,
     /// Until it is proven.
     handshake: Option<Handshake>,
+    since: Instant,
 }
 
 /// Callers wait in the kernel's queue while nobody accepts.
@@ -174,10 +184,13 @@ impl Port {
     /// Waits once, and gives a caller if one has confirmed.
     pub fn try_accept(&mut self, vigil: &mut Vigil) -> io::Result<Option<Line>> {
         if !self.callers.iter().any(|caller| caller.handshake.is_none()) {
+            let has_room = self.callers.len() < MAX_CALLERS || self.least_promising().is_some();
             let callers = self.callers.iter().map(|caller| &caller.line.0);
-            let files = callers.chain([&self.listener]).map(|it| PollFd::new(it, PollFlags::IN));
-            vigil.wait(&Vec::from_iter(files))?;
-            self.admit()?;
+            let files = callers.chain(has_room.then_some(&self.listener));
+            vigil.wait(&Vec::from_iter(files.map(|it| PollFd::new(it, PollFlags::IN))))?;
+            if has_room {
+                self.admit()?;
+            }
             self.callers.retain_mut(|caller| caller.hear().is_ok());
         }
         let proven = self.callers.iter().position(|caller| caller.handshake.is_none());
@@ -186,6 +199,14 @@ impl Port {
         };
         // If the vigil is what failed, it will fail again.
         Ok(line.trade(&TAKEN, &mut [0], vigil).ok().map(|()| line))
+    }
+
+    /// A hello can be replayed, so even that earns a place only for a while.
+    fn least_promising(&self) -> Option<usize> {
+        self.callers.iter().position(|Caller { handshake, since, .. }| {
+            handshake.as_ref().is_some_and(|it| it.claimant().is_none())
+                || since.elapsed() >= CONNECT_TIME
+        })
     }
 
     /// One at a time, so that a flood cannot push out a caller that has not been heard.
@@ -200,13 +221,11 @@ impl Port {
             Err(_) => return Ok(()),
         };
         if self.callers.len() >= MAX_CALLERS {
-            let is_stranger =
-                |it: &Caller| it.handshake.as_ref().is_some_and(|it| it.claimant().is_none());
-            self.callers.remove(self.callers.iter().position(is_stranger).unwrap_or(0));
+            self.least_promising().map(|index| self.callers.remove(index));
         }
         if socket::configure(&line, self.patience).is_ok() {
             let handshake = Some(Handshake::answer(&self.name.key.secret(), OWNER)?);
-            self.callers.push_back(Caller { line, handshake });
+            self.callers.push_back(Caller { line, handshake, since: Instant::now() });
         }
         Ok(())
     }

@@ -94,7 +94,9 @@ impl Dial {
                     return Outcome::OutOfDescriptors(error);
                 }
                 // A process of another world hangs up until it has been introduced to this one.
-                Err(error) if is_hang_up(&error) && (attempt.calls < CALLS || job.is_abroad()) => {
+                Err(error)
+                    if socket::is_hang_up(&error) && (attempt.calls < CALLS || job.is_abroad()) =>
+                {
                     Stage::Paused
                 }
                 Err(error) => Stage::Failed(error),
@@ -108,7 +110,9 @@ impl Dial {
             Some(failures) => {
                 let reason = format!("no TCP connection could be made ({})", failures.join("; "));
                 let is_refused = |attempt: &Attempt| matches!(&attempt.stage, Stage::Failed(it) if it.kind() == ErrorKind::ConnectionRefused);
-                let is_gone = !failures.is_empty() && self.attempts.iter().all(is_refused);
+                // From another host, a refusal may be a firewall's.
+                let is_near = job.card(self.peer).is_ok_and(|(_, is_near)| is_near);
+                let is_gone = is_near && self.attempts.iter().all(is_refused);
                 Outcome::Failed(if is_gone {
                     Loss::Gone(reason)
                 } else {
@@ -203,9 +207,4 @@ fn check(job: &Job, silence: Duration) -> io::Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-pub fn is_hang_up(error: &io::Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe)
 }

@@ -348,7 +348,7 @@ impl Tcp {
         }
         let reason = |error| format!("its TCP connection broke: {error}");
         let loss = match link.failure.or(error).filter(|_| !link.heard_farewell) {
-            Some(error) if dial::is_hang_up(&error) => Loss::Gone(reason(error)),
+            Some(error) if socket::is_hang_up(&error) => Loss::Gone(reason(error)),
             Some(error) => Loss::Unreachable(reason(error)),
             None => Loss::Left,
         };

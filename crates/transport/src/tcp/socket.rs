@@ -57,6 +57,12 @@ pub fn is_exhaustion(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
+/// Whether the other end has closed the connection.
+pub fn is_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe)
+}
+
 /// Makes writes leave at once, and an idle connection fail once the other host has been silent for
 /// about `patience`. That host's kernel answers for a process that is stopped.
 pub fn configure(socket: impl AsFd, patience: Option<Duration>) -> io::Result<()> {

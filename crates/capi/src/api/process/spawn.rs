@@ -141,7 +141,11 @@ fn meet_children(launch: Option<Launch>, local: &Comm, root: usize) -> Result<Ar
     match committed {
         Ok(_) => met,
         Err(error) => {
-            _ = met.map(|met| engine().free(met));
+            if let Ok(met) = met {
+                // After a commit the children run, and would wait for these parents.
+                engine().revoke(&met);
+                engine().free(met);
+            }
             Err(error)
         }
     }
