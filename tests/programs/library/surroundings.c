@@ -61,6 +61,29 @@ CASE(splits_follow_the_binding)
     CHECK_EQ(split(MPI_COMM_TYPE_HW_GUIDED, info, NULL), apart ? sharers : 0);
 }
 
+CASE(a_process_set_guides_a_split)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm all, part;
+    MPI_Info info;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &all);
+    MPI_Info_create(&info);
+    const char *names[] = {"mpi://WORLD", "mpi://SELF", "mpi://NOBODY"};
+    for (int i = 0; i < 3; i++) {
+        int members = 0;
+        MPI_Info_set(info, "mpi_pset_name", names[i]);
+        CHECK_EQ(split(MPI_COMM_TYPE_RESOURCE_GUIDED, info, NULL), 0);
+        MPI_Comm_split_type(all, MPI_COMM_TYPE_RESOURCE_GUIDED, 0, info, &part);
+        if (part != MPI_COMM_NULL) MPI_Comm_size(part, &members), MPI_Comm_free(&part);
+        CHECK_EQ(members, ((int[]){size, 1, 0})[i]);
+    }
+    MPI_Comm_free(&all);
+    MPI_Session_finalize(&session);
+}
+
 CASE(the_abi_describes_itself)
 {
     return_errors();

@@ -74,6 +74,7 @@ cases! {
     }
     surroundings {
         splits_follow_the_binding: once [3];
+        a_process_set_guides_a_split: once [3];
         the_abi_describes_itself: once [1];
         handles_survive_as_integers: once [1];
     }

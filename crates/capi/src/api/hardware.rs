@@ -8,6 +8,7 @@ use std::sync::Arc;
 use muster_engine::{Comm, Split};
 
 use super::prelude::*;
+use super::session::find_process_set;
 use crate::hardware::{PROVIDER, RESOURCES, Resource};
 use crate::object::comm::{self, extras};
 use crate::object::info::{self, INFOS, Info};
@@ -72,6 +73,13 @@ pub fn comm_split_type(
     let made = match split_type.get() {
         MPI_UNDEFINED => split(&parent, None, key)?,
         MPI_COMM_TYPE_SHARED => split(&parent, Some(engine().host_in(&parent)), key)?,
+        MPI_COMM_TYPE_RESOURCE_GUIDED if let Some(name) = hints.get("mpi_pset_name") => {
+            // Only a session has process sets. One is told by its first member.
+            let set = comm::session(&parent).and_then(|_| find_process_set(name));
+            let first =
+                set.and_then(|set| set.processes().find_map(|it| parent.group().rank_of(it)));
+            split(&parent, first.map(|rank| rank as u32), key)?
+        }
         MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
             kind = hints.get(RESOURCE_TYPE).map(<[u8]>::to_vec);
             guided(&parent, kind.as_deref().and_then(Resource::named), key)?

@@ -84,12 +84,15 @@ pub fn session_get_nth_pset(
     pset_len.put(PROCESS_SETS[n].len() as c_int + 1)
 }
 
+pub(super) fn find_process_set(name: &[u8]) -> Option<&'static Group> {
+    let mut sets = PROCESS_SETS.iter().zip([engine().world(), engine().own()]);
+    sets.find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name)).map(|it| it.1.group())
+}
+
 fn process_set(name: Text) -> Result<&'static Group> {
     let name = name.bytes()?;
-    let mut sets = PROCESS_SETS.iter().zip([engine().world(), engine().own()]);
-    let found = sets.find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(&name));
     let unknown = || error!(MPI_ERR_ARG, "there is no process set \"{}\"", name.escape_ascii());
-    Ok(found.ok_or_else(unknown)?.1.group())
+    find_process_set(&name).ok_or_else(unknown)
 }
 
 pub fn session_get_pset_info(session: SessionArg, pset_name: Text, info: Out<MPI_Info>) -> Result {
