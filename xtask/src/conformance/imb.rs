@@ -9,16 +9,21 @@ use super::job::Job;
 use crate::venv::venv;
 
 /// Fewer repetitions, of every default benchmark at every default size.
-const FLAGS: [&str; 2] = ["-iter", "20,8"];
+const PROGRAMS: [(&str, &[&str]); 4] = [
+    ("IMB-MPI1", &["-iter", "20,8"]),
+    ("IMB-NBC", &["-iter", "20,8"]),
+    ("IMB-RMA", &["-iter", "20,8"]),
+    ("IMB-P2P", &["-iter", "20", "-pause", "0"]),
+];
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub fn run(checks: &mut Checks) -> Result<()> {
     let bin = venv("imb", &["impi-rt==2021.18.1"])?.join("bin");
-    for program in ["IMB-MPI1", "IMB-NBC"] {
+    for (program, flags) in PROGRAMS {
         for ranks in [2, 4] {
             checks.check(&format!("{}-{ranks}", program.to_lowercase()), |prefix, directory| {
                 let job = Job::new(prefix, directory, ranks, TIME_LIMIT);
-                judge(&job.run(&bin.join(program), &FLAGS)?[0], ranks)
+                judge(&job.run(&bin.join(program), flags)?[0], ranks)
             });
         }
     }

@@ -3,7 +3,6 @@
 mod abi;
 mod imb;
 mod job;
-mod left_out;
 mod loader;
 mod meshmode;
 mod mpi4py;

@@ -10,10 +10,8 @@ use anyhow::{Context, Result, ensure};
 use muster_spec::Abi;
 
 use super::job::{Job, Transport};
-use super::left_out::LEFT_OUT;
 use super::{Checks, label, mpicc, output_of};
 use crate::venv::venv;
-use crate::workspace::root;
 
 const VERSION: &str = "4.1.2";
 const NUMPY: &str = "numpy==2.4.6";
@@ -66,17 +64,9 @@ pub fn run(checks: &mut Checks, whole_matrix: bool) -> Result<()> {
 }
 
 fn arguments(main: &Path, abi: Abi) -> Vec<OsString> {
-    let runner = root().join("xtask/src/conformance/mpi4py_main.py");
-    let mut arguments =
-        vec![runner.into(), main.into(), "--verbose".into(), "--no-builddir".into()];
-    let left_out = LEFT_OUT.iter().map(|entry| entry.0);
-    for name in left_out.chain((abi == Abi::Mpich).then_some(NOT_ON_THE_WHEEL)) {
-        // A module that is left out is not even imported: some call MPI when they are.
-        arguments.extend(match name.contains('.') {
-            // `main.py` takes a pattern with no star for a substring.
-            true => ["-x".into(), format!("*{name}").into()],
-            false => ["-e".into(), format!(r"^{name}\.py$").into()],
-        });
+    let mut arguments = vec![main.into(), "--verbose".into(), "--no-builddir".into()];
+    if abi == Abi::Mpich {
+        arguments.extend(["-x".into(), NOT_ON_THE_WHEEL.into()]);
     }
     arguments
 }
