@@ -34,11 +34,5 @@ pub fn report(prefix: &Path) -> Result<String> {
     for unknown in std::env::vars_os().filter_map(|(name, _)| UnknownSetting::check(&name)) {
         writeln!(text, "  {unknown}")?;
     }
-
-    let pending = muster_spec::pending_functions();
-    writeln!(text, "\nFunctions that return MPI_ERR_UNSUPPORTED_OPERATION ({}):", pending.len())?;
-    for function in pending {
-        writeln!(text, "  {function}")?;
-    }
     Ok(text)
 }

@@ -50,15 +50,6 @@ impl Abi {
 /// The release of MPICH whose ABI we match, as major, minor and patch.
 pub const MPICH_RELEASE: [u32; 3] = [5, 0, 2];
 
-/// The exported functions that are not yet done, without their `PMPI_` names, in order.
-pub fn pending_functions() -> Vec<String> {
-    let table = Table::embedded(Abi::Mpich);
-    let pending = table.forms().filter(|form| form.function.pending);
-    let mut names: Vec<_> = pending.map(|form| form.name()).collect();
-    names.sort();
-    names
-}
-
 /// Our `mpi.h`.
 pub fn header(abi: Abi) -> String {
     c::header(&Table::embedded(abi))

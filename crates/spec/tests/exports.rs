@@ -65,7 +65,6 @@ mod entry {
     pub fn call(_: &str, _: Origin, _: Needs, body: impl FnOnce() -> Result<(), i32>) -> i32 {
         body().err().unwrap_or(MPI_SUCCESS)
     }
-    pub fn pending() -> Result<(), i32> { Err(MPI_ERR_UNSUPPORTED_OPERATION) }
 }
 
 mod api {

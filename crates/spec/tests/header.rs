@@ -1,6 +1,6 @@
 //! The generated C, through a real compiler.
 
-use muster_spec::{Abi, abi_probe, header, pending_functions};
+use muster_spec::{Abi, abi_probe, header};
 use std::process::{Command, Output};
 use tempfile::TempDir;
 
@@ -75,14 +75,5 @@ fn probe_refuses_a_changed_or_missing_prototype() {
         let (_, output) = compile(&header, &abi_probe(Abi::Mpich), &["-std=c11", "-c"]);
         assert!(!output.status.success());
         assert!(String::from_utf8_lossy(&output.stderr).contains("MPI_Barrier"));
-    }
-}
-
-#[test]
-fn pending_functions_are_declared_and_the_core_is_not_among_them() {
-    let (header, pending) = (header(Abi::Mpich), pending_functions());
-    assert!(pending.iter().all(|name| header.contains(&format!("int {name}("))));
-    for name in ["MPI_Send", "MPI_Send_c", "MPI_File_c2f", "MPI_Topo_test"] {
-        assert!(!pending.contains(&name.to_owned()), "{name}");
     }
 }

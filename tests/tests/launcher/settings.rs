@@ -32,13 +32,9 @@ fn a_misspelt_name_is_one_warning_a_job() {
 fn info_shows_every_setting_with_its_value() {
     let outcome = Job::new(tool("muster")).arg("info").env("MUSTER_EAGER_LIMIT", "8192").run();
     let names = DECLARATIONS.iter().map(|setting| setting.name);
-    for part in names.chain([
-        env!("CARGO_PKG_VERSION"),
-        "libmpi.so.12",
-        "shm",
-        "MUSTER_EAGER_LIMIT=8K\n",
-        "UNSUPPORTED",
-    ]) {
+    for part in
+        names.chain([env!("CARGO_PKG_VERSION"), "libmpi.so.12", "shm", "MUSTER_EAGER_LIMIT=8K\n"])
+    {
         assert!(outcome.succeeded().stdout.contains(part), "{part}\n{outcome}");
     }
     let bad = Job::new(tool("muster")).arg("info").env("MUSTER_SINGLE_COPY", "2").run();

@@ -30,14 +30,10 @@ fn export(form: Form, target: Form, all_names: &[&str]) -> String {
     let call = if form.function.returns != Returns::ErrorCode {
         format!("unsafe {{ {callee}({arguments}) }}")
     } else {
-        let closure = if form.function.pending || target.function.pending {
-            "|| crate::entry::pending()".to_owned()
-        } else {
-            let large = target.function.by_form.then(|| target.large.to_string());
-            let wrapped =
-                join(names().zip(target.parameters()).map(|it| wrap(it, all_names)).chain(large));
-            format!("move || unsafe {{ {callee}({wrapped}) }}")
-        };
+        let large = target.function.by_form.then(|| target.large.to_string());
+        let wrapped =
+            join(names().zip(target.parameters()).map(|it| wrap(it, all_names)).chain(large));
+        let closure = format!("move || unsafe {{ {callee}({wrapped}) }}");
         let needs = if form.function.anytime { "Nothing" } else { "Init" };
         format!(
             "crate::entry::call({name:?}, Origin::{}, Needs::{needs}, {closure})",

@@ -111,7 +111,6 @@ pub struct Function {
     pub variadic: bool,
     pub returns: Returns,
     pub anytime: bool,
-    pub pending: bool,
     /// The ABI's reference header lacks it.
     pub ours: bool,
     /// It has left the standard. The standard ABI exports it and does not declare it.

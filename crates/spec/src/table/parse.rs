@@ -167,9 +167,6 @@ impl Table {
         if self.functions.iter().any(|other| other.name == function.name) {
             return Err(format!("{} is listed twice", function.name));
         }
-        if function.pending && function.returns != Returns::ErrorCode {
-            return Err("only a function that returns an error code can be pending".into());
-        }
         self.functions.push(function);
         Ok(())
     }
@@ -197,7 +194,6 @@ impl Table {
             let mut operand = || marks.next().ok_or(format!("expected a name after `{mark}`"));
             match mark {
                 "anytime" => function.anytime = true,
-                "pending" => function.pending = true,
                 "ours" => function.ours = true,
                 "removed" => function.removed = true,
                 "by-form" => function.by_form = true,

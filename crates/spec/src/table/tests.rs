@@ -7,14 +7,14 @@ fn parse(text: &'static str) -> Result<Table, String> {
 #[test]
 fn layout_does_not_matter() {
     let text =
-        "# Note\r\n\r\nMPI_A ( n : int | count , # why\r\n\r\n\tout a: aint [ n ] )  pending\r\n";
+        "# Note\r\n\r\nMPI_A ( n : int | count , # why\r\n\r\n\tout a: aint [ n ] )  anytime\r\n";
     let table = parse(text).unwrap();
     let declarations: Vec<_> = table.forms().map(|f| crate::c::declaration(f, &f.name())).collect();
     assert_eq!(
         declarations,
         ["int MPI_A(int n, MPI_Aint *a)", "int MPI_A_c(MPI_Count n, MPI_Aint *a)"]
     );
-    assert!(table.functions[0].pending);
+    assert!(table.functions[0].anytime);
 }
 
 #[test]
@@ -31,7 +31,6 @@ fn mistakes_are_named_with_their_line() {
             "MPI_A(a: int)\nMPI_B(a: aint) = MPI_A",
             "2: there is no MPI_A with the signature of MPI_B",
         ),
-        ("MPI_A() -> int pending", "1: only a function that returns an error code can be pending"),
     ] {
         assert_eq!(parse(text).err(), Some(format!("spec/test.txt:{message}")));
     }
