@@ -184,6 +184,21 @@ static void shrink_free(void) {
 }
 #endif
 
+static void merge_and_part(MPI_Comm *inter, int high) {
+    MPI_Comm all;
+    MPI_Intercomm_merge(*inter, high, &all);
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(inter);
+}
+
+static void spawn(void) {
+    static char program[4096];
+    MPI_Comm child;
+    require(*program || readlink("/proc/self/exe", program, sizeof program - 1) > 0, "no /proc");
+    MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, WORLD, &child, MPI_ERRCODES_IGNORE);
+    merge_and_part(&child, 0);
+}
+
 /* No MPI: each rank writes a cache line of its own, which the other polls. */
 static void cache_line(void) {
     static long turn;
@@ -214,6 +229,7 @@ static const struct kernel {
     {"line", cache_line, 2, 1, 0},        {"memcpy", copy, 1, 1, 0},
     {"write", write_all, 1, IN_FILE, 0},  {"read", read_all, 1, IN_FILE, 0},
     {"put", put, 1, IN_WINDOW, 1},        {"fetchadd", fetch_add, 1, IN_WINDOW, 0},
+    {"spawn", spawn, 1, 1, 0},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -305,6 +321,12 @@ int main(int argc, char **argv) {
     int provided, length, wanted = argc == 3 && !strcmp(argv[2], "multiple") ? MPI_THREAD_MULTIPLE
                                                                              : MPI_THREAD_SINGLE;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
+    MPI_Comm parents;
+    MPI_Comm_get_parent(&parents);
+    if (parents != MPI_COMM_NULL) {
+        merge_and_part(&parents, 1);
+        return MPI_Finalize();
+    }
     require(argc == 3 && provided >= wanted && !chdir(argv[1]), "bad arguments");
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);

@@ -19,7 +19,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Parser)]
 #[command(name = "muster", version)]
 enum Muster {
-    /// Show the version, ABIs, transports, settings and the functions that are not implemented
+    /// Show the version, ABIs, transports and settings
     Info,
 }
 

@@ -48,12 +48,12 @@ impl Mpi {
         command
     }
 
-    /// The ULFM calls of MPICH and Intel MPI crash. Over TCP the peers are the two open ones.
+    /// The ULFM calls of MPICH and Intel MPI crash. Over TCP and in spawning the peers are the two open ones.
     pub fn takes(&self, setup: Setup) -> bool {
         match setup {
             Setup::Default => true,
             Setup::Tolerant => matches!(self.name, "Muster" | "Open MPI"),
-            Setup::Tcp => self.name != "Intel",
+            Setup::Tcp | Setup::Spawning => self.name != "Intel",
         }
     }
 
@@ -63,7 +63,7 @@ impl Mpi {
             command.args(["--allow-run-as-root", "--oversubscribe"]);
         }
         let flags = match (setup, self.name) {
-            (Setup::Default, _) => "",
+            (Setup::Default | Setup::Spawning, _) => "",
             (Setup::Tolerant, _) => "--with-ft ulfm",
             (Setup::Tcp, "Muster") => "-genv MUSTER_TRANSPORT tcp",
             (Setup::Tcp, "MPICH") => {

@@ -23,6 +23,8 @@ pub enum Setup {
     Tolerant,
     /// All traffic goes over TCP on loopback.
     Tcp,
+    /// As by default, but in a job of its own, since meeting other worlds may slow an MPI for good.
+    Spawning,
 }
 
 #[derive(Clone)]
@@ -37,7 +39,7 @@ pub struct Row {
 
 impl Row {
     pub fn is_slow(&self) -> bool {
-        self.kernel == "idle" || self.section == Section::Files || self.kills()
+        matches!(&*self.kernel, "idle" | "spawn" | "kill") || self.section == Section::Files
     }
 
     /// The last rank dies, so the job serves only once.
@@ -64,7 +66,10 @@ impl FromStr for Row {
             _ => Section::Other,
         };
         let setup = match (kernel, over_tcp) {
-            ("agree" | "shrink" | "kill", Some(_)) => bail!("{kernel} is not measured over TCP"),
+            ("agree" | "shrink" | "kill" | "spawn", Some(_)) => {
+                bail!("{kernel} is not measured over TCP")
+            }
+            ("spawn", None) => Setup::Spawning,
             ("agree" | "shrink" | "kill", None) => Setup::Tolerant,
             (_, Some(_)) => Setup::Tcp,
             (_, None) => Setup::Default,
@@ -98,6 +103,7 @@ pub fn standard() -> Vec<Row> {
         ("Communicator dup and free", "dup:0"),
         ("Put 8 B and flush", "put:8"),
         ("Fetch-and-add and flush", "fetchadd:8"),
+        ("Spawn, merge and disconnect", "spawn:0"),
         ("Barrier, 8 ranks", "barrier:0:8"),
         ("Allreduce 8 B, 8 ranks", "allreduce:8:8"),
         ("CPU time while waiting 1 s", "idle:0"),
