@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use muster_transport::net::Uninherited;
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{Shutdown, SocketFlags, accept_with, shutdown};
@@ -84,6 +85,7 @@ fn is_same_user(channel: &Channel) -> bool {
 
 /// Answers for one name on this host until it is dropped.
 struct Kiosk {
+    _mark: Option<Uninherited>,
     listener: Arc<OwnedFd>,
     thread: Option<JoinHandle<()>>,
 }
@@ -106,7 +108,7 @@ impl Kiosk {
         };
         let builder = std::thread::Builder::new().name("muster-name".into());
         let thread = guest::without_signals(|| builder.spawn(serve))?;
-        Ok(Self { listener, thread: Some(thread) })
+        Ok(Self { _mark: Uninherited::mark(listener.as_fd()), listener, thread: Some(thread) })
     }
 }
 

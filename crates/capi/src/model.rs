@@ -32,6 +32,8 @@ pub const THREAD_LEVELS: [(c_int, &str); 4] = [
 static WORLD: OnceLock<World> = OnceLock::new();
 /// The open sessions. The runtime starts and ends under this lock.
 static SESSIONS: Mutex<usize> = Mutex::new(0);
+/// The program is in `exit`, with status 0. A handler of its own may yet close the last session.
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -98,7 +100,7 @@ pub fn start_session() -> Result<c_int> {
 pub fn end_session() {
     let mut sessions = SESSIONS.lock();
     *sessions -= 1;
-    if *sessions == 0 && is_finalized() {
+    if *sessions == 0 && (is_finalized() || IS_EXITING.load(Ordering::Acquire)) {
         runtime::finish();
     }
 }
@@ -106,7 +108,10 @@ pub fn end_session() {
 /// Any other exit is a failure, which the launcher reports. A forked child is not the rank.
 extern "C" fn leave_at_exit(status: c_int, pid: *mut c_void) {
     let is_orderly = status == 0 && pid.addr() == std::process::id() as usize;
-    if is_orderly && SESSIONS.try_lock().is_some_and(|open| *open == 0) && world().is_none() {
-        runtime::finish();
+    if is_orderly && world().is_none() {
+        IS_EXITING.store(true, Ordering::Release);
+        if SESSIONS.try_lock().is_some_and(|open| *open == 0) {
+            runtime::finish();
+        }
     }
 }

@@ -60,6 +60,13 @@ impl Runtime {
 
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Fresh as u8);
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+/// Whether the engine keeps its mutex on. The first to have a say decides.
+static IS_LOCKING: OnceLock<bool> = OnceLock::new();
+
+/// Lets a tool's threads use the engine beside the program's, unless it is too late for that.
+pub fn admit_tool_threads() -> bool {
+    *IS_LOCKING.get_or_init(|| true)
+}
 
 pub fn has_reached(phase: Phase) -> bool {
     PHASE.load(Ordering::Acquire) >= phase as u8
@@ -137,8 +144,8 @@ fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::err
         algorithm: None,
     };
     let mut engine = Engine::new(transport, config);
-    if thread_level != MPI_THREAD_MULTIPLE {
-        // SAFETY: that is what the program has promised by its thread level.
+    if !IS_LOCKING.get_or_init(|| thread_level == MPI_THREAD_MULTIPLE) {
+        // SAFETY: that is what the program and its tools have promised by their thread levels.
         unsafe { engine.assume_serialized() };
     }
     let engine = Arc::new(engine);

@@ -49,6 +49,8 @@ pub struct Engine {
     pub(crate) config: Config,
     /// Or it has met another world.
     pub(crate) spans_hosts: AtomicBool,
+    /// A freed communicator that spans worlds is still in use.
+    pub(crate) has_lingering: AtomicBool,
     world: Arc<Comm>,
     own: Arc<Comm>,
 }
@@ -76,6 +78,7 @@ impl Engine {
             completions: Completions::default(),
             config,
             spans_hosts: spans_hosts.into(),
+            has_lingering: false.into(),
             world,
             own,
         }
@@ -158,7 +161,11 @@ impl Engine {
             (round, !state.requests.ready.is_empty())
         });
         if !(self.take_completions() | has_tasks) {
-            return round;
+            return if round == Round::Idle && self.sweep_lingering() {
+                Round::Moved
+            } else {
+                round
+            };
         }
         self.run_tasks(|_| true);
         if round == Round::Idle { Round::Moved } else { round }
@@ -211,6 +218,7 @@ impl Engine {
         self.with(State::catch_up)
             | self.take_completions()
             | self.run_tasks(|task| !task.calls_program)
+            | self.sweep_lingering()
     }
 
     /// Blocks until `ready` gives a value. It is asked again after any request has ended.

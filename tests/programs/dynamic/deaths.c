@@ -31,12 +31,15 @@ static void note_signal(int number)
     if (write(1, text, strlen(text)) < 0 || number == SIGTERM) _exit(0);
 }
 
+/* With an argument the root forks a process, which ends when its input does. */
 CASE(all_wait)
 {
     signal(SIGUSR1, note_signal);
     signal(SIGTERM, note_signal);
+    int forks = argument && parents() == MPI_COMM_NULL;
     MPI_Comm inter = RELATIVES(2, WORLD);
     MPI_Comm_disconnect(&inter);
+    if (forks && !fork()) _exit(getchar());
     printf("%d waits\n", getpid());
     fflush(stdout);
     for (;;) pause();
@@ -134,6 +137,20 @@ CASE(an_intercommunicator_recovers)
     CHECK_OK(MPIX_Comm_shrink(inter, &smaller));
     CHECK_EQ(peers_in(smaller), 2);
     all_pairs(smaller, 10);
+}
+
+/* The surviving child must not wait in MPI_Finalize for a parent that has disconnected. */
+CASE(a_failed_disconnect_lets_go)
+{
+    int is_child = parents() != MPI_COMM_NULL, pid = getpid();
+    MPI_Comm inter = RELATIVES(2, WORLD);
+    MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+    if (is_child && rank == 1) die();
+    if (is_child) CHECK_OK(MPI_Send(&pid, 1, MPI_INT, 0, 0, inter));
+    if (!is_child) CHECK_OK(MPI_Recv(&pid, 1, MPI_INT, 0, 0, inter, MPI_STATUS_IGNORE));
+    CHECK_CLASS(MPI_Comm_disconnect(&inter), MPIX_ERR_PROC_FAILED);
+    CHECK(inter == MPI_COMM_NULL);
+    while (!is_child && !kill(pid, 0)) usleep(2000);
 }
 
 /* Under a failure time far shorter than the stop. */

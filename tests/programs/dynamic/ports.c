@@ -221,3 +221,14 @@ CASE(subscriber)
     MPI_Comm_connect(port, MPI_INFO_NULL, 0, WORLD, &inter);
     converse(inter, 1);
 }
+
+/* Its forked child ends when its input does. */
+CASE(forking_publisher)
+{
+    MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Publish_name(argument, MPI_INFO_NULL, port);
+    if (!fork()) _exit(getchar());
+    printf("%s ready\n", port);
+    fflush(stdout);
+    for (;;) pause();
+}

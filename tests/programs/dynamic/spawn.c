@@ -285,6 +285,26 @@ CASE(the_disconnected_end_when_they_like)
     if (generation == 2) usleep(1300000);
 }
 
+/* What the argument names is the parent's last hold on the child, which ends once that is gone. */
+CASE(the_last_hold_lets_go)
+{
+    int is_child = parents() != MPI_COMM_NULL, pid = getpid();
+    MPI_Comm inter = RELATIVES(1, WORLD), all = merged(inter, is_child);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Win win = MPI_WIN_NULL;
+    MPI_File file = MPI_FILE_NULL;
+    MPI_Bcast(&pid, 1, MPI_INT, 1, all);
+    if (!strcmp(argument, "window")) MPI_Win_create_dynamic(MPI_INFO_NULL, all, &win);
+    if (!strcmp(argument, "file")) CHECK_OK(MPI_File_open(all, own_program(), MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
+    if (!strcmp(argument, "request")) MPI_Ibarrier(all, &request);
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(&inter);
+    if (win != MPI_WIN_NULL) MPI_Win_free(&win);
+    if (file != MPI_FILE_NULL) CHECK_OK(MPI_File_close(&file));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    while (!is_child && !kill(pid, 0)) usleep(2000);
+}
+
 static void *spawn_one(void *unused)
 {
     MPI_Comm own, inter;

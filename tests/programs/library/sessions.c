@@ -153,6 +153,23 @@ BARE_CASE(mistakes_reach_the_sessions_handler)
     MPI_Session_finalize(&session);
 }
 
+static MPI_Session last_session;
+
+static void close_last_session(void)
+{
+    CHECK_OK(MPI_Session_finalize(&last_session));
+}
+
+/* This handler runs after any that the library registers. */
+BARE_CASE(an_exit_handler_closes_the_last)
+{
+    atexit(close_last_session);
+    last_session = open_session();
+    MPI_Comm comm = comm_of(everyone(last_session), "all");
+    CHECK_OK(MPI_Barrier(comm));
+    MPI_Comm_free(&comm);
+}
+
 /* The other ranks wait for it. */
 BARE_CASE(rank_0_leaves_one_open)
 {

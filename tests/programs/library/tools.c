@@ -82,3 +82,41 @@ CASE(counters_follow_the_traffic)
     CHECK_OK(MPI_T_pvar_session_free(&session));
     CHECK_EQ(MPI_T_pvar_read(session, total, &last), MPI_T_ERR_INVALID_SESSION);
 }
+
+static _Atomic int is_over;
+
+/* Thread 0 is the program's only one in MPI. */
+static void *send_or_sample(void *index)
+{
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle handle;
+    unsigned long long value;
+    int count;
+    if (!index) {
+        for (int i = 0; i < 300000; i++)
+            MPI_Sendrecv_replace(&i, 1, MPI_INT, 0, 0, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        is_over = 1;
+    }
+    CHECK_OK(MPI_T_pvar_session_create(&session));
+    CHECK_OK(MPI_T_pvar_handle_alloc(session, 0, NULL, &handle, &count));
+    while (!is_over) CHECK_OK(MPI_T_pvar_read(session, handle, &value));
+    return NULL;
+}
+
+BARE_CASE(a_tools_thread_reads_beside_the_program)
+{
+    int provided;
+    CHECK_OK(MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided));
+    CHECK_EQ(provided, MPI_THREAD_MULTIPLE);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    CHECK_EQ(provided, MPI_THREAD_SERIALIZED);
+    run_threads(2, send_or_sample);
+    MPI_Finalize();
+}
+
+CASE(a_late_tool_gets_the_level_that_is_safe)
+{
+    int provided;
+    CHECK_OK(MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided));
+    CHECK_EQ(provided, MPI_THREAD_SERIALIZED);
+}

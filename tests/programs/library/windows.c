@@ -1,6 +1,7 @@
 /* One-sided communication, on every flavor of window. */
 #include "outside.h"
 #include "windows.h"
+#include <sys/sysinfo.h>
 
 enum { FENCE, GROUPS, LOCK, LOCK_ALL, EPOCHS };
 
@@ -259,6 +260,25 @@ CASE(a_long_epoch_needs_little_memory)
     }
 }
 
+/* Each request has a copy of the target's datatype, and this one is large. */
+CASE(large_datatypes_need_little_memory)
+{
+    enum { BLOCKS = 50000 };
+    static int places[BLOCKS], data[BLOCKS];
+    MPI_Datatype scattered;
+    for (int i = 0; i < BLOCKS; i++) places[i] = 4 * i + pattern(i, 0) % 3, data[i] = 1;
+    MPI_Type_create_indexed_block(BLOCKS, 1, places, MPI_INT, &scattered);
+    MPI_Type_commit(&scattered);
+    struct window w = open_window(CREATED, 4 * sizeof data);
+    long before = peak_memory();
+    MPI_Win_fence(0, w.win);
+    for (int i = 0; i < 200; i++) MPI_Accumulate(data, BLOCKS, MPI_INT, NEXT, 0, 1, scattered, MPI_SUM, w.win);
+    MPI_Win_fence(0, w.win);
+    CHECK_EQ(((int *)w.base)[places[BLOCKS - 1]], 200);
+    CHECK(peak_memory() - before < 16 * MIB);
+    close_window(&w);
+}
+
 CASE(shared_parts_adjoin_or_are_aligned)
 {
     MPI_Win win;
@@ -350,6 +370,11 @@ CASE(one_too_big_for_memory_fails_everywhere)
     return_errors();
     CHECK_CLASS(MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
     CHECK_CLASS(MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
+    /* Each part would fit alone. */
+    struct sysinfo system;
+    CHECK(!sysinfo(&system));
+    bytes = (system.totalram + system.totalswap) * system.mem_unit / size + MIB;
+    CHECK_CLASS(MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
     CHECK_CLASS(MPI_Win_allocate(8, 0, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_DISP);
     CHECK_CLASS(MPI_Win_create(&win, -1, 1, MPI_INFO_NULL, WORLD, &win), MPI_ERR_SIZE);
 }

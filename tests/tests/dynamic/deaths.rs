@@ -41,14 +41,13 @@ fn signals_reach_children_once() {
 
 #[test]
 fn children_die_with_what_started_the_job() {
-    for job in [case("-n 1", "deaths", "all_wait"), singleton("deaths", "all_wait")] {
+    let (input, _open) = std::io::pipe().unwrap();
+    let forking = singleton("deaths", "all_wait").arg("forks").stdin(input);
+    for job in [case("-n 1", "deaths", "all_wait"), singleton("deaths", "all_wait"), forking] {
         let mut job = job.start();
         let text = job.wait_for("waits", 3);
         job.signal(Signal::KILL);
-        let is_gone = |line: &str| {
-            let stat = format!("/proc/{}/stat", line.split(' ').next().unwrap());
-            std::fs::read_to_string(stat).map_or(true, |stat| stat.contains(") Z "))
-        };
+        let is_gone = |line: &str| has_ended(line.split(' ').next().unwrap());
         assert!(eventually(Duration::from_secs(30), || text.lines().all(is_gone)), "{text}");
     }
 }
@@ -82,6 +81,11 @@ fn an_intercommunicator_recovers() {
         let outcome = transport.carry(job).run();
         outcome.succeeded().said(&["spawned rank 0", "SIGKILL"]).printed(["passed"; 4]);
     }
+}
+
+#[test]
+fn a_failed_disconnect_lets_go() {
+    passes(2, case("-n 1 -q --with-ft ulfm", "deaths", "a_failed_disconnect_lets_go"));
 }
 
 #[test]

@@ -38,6 +38,12 @@ fn passes(processes: usize, job: Job) {
     job.run().succeeded().silently().printed(vec!["passed"; processes]);
 }
 
+/// Its first thread is a zombie before the others have ended, and closed its descriptors.
+fn has_ended(pid: impl std::fmt::Display) -> bool {
+    let is_over = |status: String| status.contains("State:\tZ") && status.contains("Threads:\t1\n");
+    std::fs::read_to_string(format!("/proc/{pid}/status")).map_or(true, is_over)
+}
+
 /// The chosen transports, and libfabric at any rate.
 fn transports() -> Vec<Transport> {
     let (mut all, fabric) = (Transport::chosen(), Transport::named("ofi_tcp"));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_tests::{Job, Running, mpich_launcher, prefix};
+use muster_tests::{Job, Running, eventually, mpich_launcher, prefix};
 use rustix::process::Signal;
 
 use super::*;
@@ -91,4 +91,16 @@ fn names_are_found_in_a_family_and_by_other_jobs() {
     passes(2, case("-n 2", "ports", "subscriber").arg(service()));
     publisher.finish().succeeded().silently();
     singleton("ports", "subscriber").arg(service()).run().said(&["MPI_ERR_NAME"]);
+}
+
+#[test]
+fn a_port_and_a_name_end_with_their_owner_though_its_child_lives() {
+    let (input, _open) = std::io::pipe().unwrap();
+    let mut owner = singleton("ports", "forking_publisher").arg(service()).stdin(input).start();
+    let port = port_of(&mut owner);
+    owner.signal(Signal::KILL);
+    assert!(eventually(Duration::from_secs(30), || has_ended(owner.pid())));
+    let client = singleton("ports", "client").arg(port).limit(Duration::from_secs(30));
+    client.run().said(&["MPI_ERR_PORT", "closed"]);
+    singleton("ports", "subscriber").arg(service()).run().said(&["is not published"]);
 }

@@ -65,6 +65,13 @@ fn finalize_waits_for_the_connected_alone() {
 }
 
 #[test]
+fn a_child_ends_once_nothing_holds_it() {
+    for hold in ["window", "file", "request"] {
+        passes(2, case("-n 1", "spawn", "the_last_hold_lets_go").arg(hold));
+    }
+}
+
+#[test]
 fn threads_spawn_at_once() {
     passes(9, case("-n 1", "spawn", "threads_spawn_at_once"));
     passes(9, to_the_end(singleton("spawn", "threads_spawn_at_once")));

@@ -9,11 +9,14 @@ cases! {
         one_outlasts_the_world: everywhere [2];
         groups_make_communicators: everywhere [5];
         finalizing_ends_the_sends_that_were_let_go: everywhere [2];
+        an_exit_handler_closes_the_last: once [2];
         mistakes_reach_the_sessions_handler: once [1];
     }
     tools {
         settings_are_control_variables: once [1];
         counters_follow_the_traffic: once [1];
+        a_tools_thread_reads_beside_the_program: once [1];
+        a_late_tool_gets_the_level_that_is_safe: once [1];
     }
 }
 

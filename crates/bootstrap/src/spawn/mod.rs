@@ -15,6 +15,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use muster_transport::abroad::Key;
+use muster_transport::net::Uninherited;
 pub use note::{Note, Order, Program, pack, unpack};
 use rustix::net::SocketType;
 use sha2::{Digest, Sha256};
@@ -84,21 +85,22 @@ pub fn key(world_secret: &[u8; 32]) -> Key {
 /// A pipe that each `mpiexec` which this process has started watches. If it closes empty, this
 /// process has died, and they end their jobs.
 #[derive(Default)]
-pub(crate) struct Tether(OnceLock<(PipeReader, PipeWriter)>);
+pub(crate) struct Tether(OnceLock<(PipeReader, Option<Uninherited>, PipeWriter)>);
 
 impl Tether {
     fn end(&self) -> io::Result<&PipeReader> {
         if self.0.get().is_none() {
             let (reader, writer) = io::pipe()?;
             let (reader, writer) = (above_stdio(reader.into())?, above_stdio(writer.into())?);
-            self.0.get_or_init(|| (reader.into(), writer.into()));
+            self.0
+                .get_or_init(|| (reader.into(), Uninherited::mark(writer.as_fd()), writer.into()));
         }
         Ok(&self.0.wait().0)
     }
 
     pub fn release(&self) {
         // An empty pipe with a reader takes a byte.
-        _ = self.0.get().map(|(_, writer)| (&*writer).write_all(&[0]));
+        _ = self.0.get().map(|(.., writer)| (&*writer).write_all(&[0]));
     }
 }
 

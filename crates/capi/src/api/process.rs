@@ -16,12 +16,13 @@ use super::comm::{comm_free, freeable};
 use super::prelude::*;
 use crate::object::comm;
 
+/// It frees even when it reports a death or a revocation, since survivors may wait for that.
 pub fn comm_disconnect(comm: Out<MPI_Comm>) -> Result {
     freeable(comm.get())?;
     let held = comm::hold(comm.get())?;
-    engine().quiesce(&held).map_err(|cause| Error::from(cause).on(&held))?;
+    let quiet = engine().quiesce(&held).map_err(|cause| Error::from(cause).on(&held));
     drop(held);
-    comm_free(comm)
+    quiet.and(comm_free(comm))
 }
 
 /// For `MPI_Finalize`, which may wait for the very processes that wait at a port.

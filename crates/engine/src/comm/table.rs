@@ -43,6 +43,8 @@ pub(crate) struct Comms {
     awaited: FxHashSet<u64>,
     /// Freed, but perhaps still in use.
     retired: Vec<u32>,
+    /// Those of `retired` that span worlds.
+    lingering: Vec<u32>,
     /// The length of `retired` at which to look through it again.
     sweep_at: usize,
     last_ticket: u64,
@@ -192,6 +194,7 @@ impl State {
     /// Removes the freed communicators that nothing uses any more, and returns them.
     fn sweep(&mut self) -> Vec<Entry> {
         let mut removed = Vec::new();
+        self.comms.lingering.clear();
         for slot in std::mem::take(&mut self.comms.retired) {
             if self.forget_if_unheld(slot) && !self.requests.uses_comm(slot) {
                 let entry = self.comms.entries.remove(slot as usize);
@@ -200,6 +203,7 @@ impl State {
                 removed.push(entry);
             } else {
                 self.comms.retired.push(slot);
+                self.comms.lingering.extend(self.comms[slot].comm.spans_worlds().then_some(slot));
             }
         }
         self.comms.sweep_at = 2 * self.comms.retired.len();
@@ -250,7 +254,32 @@ impl Engine {
         let _removed = self.with(|state| {
             state.forget_if_unheld(slot);
             state.comms.retired.push(slot);
-            (is_urgent || state.comms.retired.len() >= state.comms.sweep_at).then(|| state.sweep())
+            (is_urgent || state.comms.retired.len() >= state.comms.sweep_at)
+                .then(|| self.sweep(state))
         });
+    }
+
+    fn sweep(&self, state: &mut State) -> Vec<Entry> {
+        let removed = state.sweep();
+        self.has_lingering.store(!state.comms.lingering.is_empty(), Relaxed);
+        removed
+    }
+
+    /// A window, a file or a request may be the last to let go of a freed communicator, and
+    /// another world's `MPI_Finalize` waits to hear of that. False if there was none.
+    #[inline]
+    pub(crate) fn sweep_lingering(&self) -> bool {
+        self.has_lingering.load(Relaxed) && self.sweep_if_let_go()
+    }
+
+    #[cold]
+    fn sweep_if_let_go(&self) -> bool {
+        let removed = self.with(|state| {
+            let is_let_go = |&slot: &u32| {
+                Arc::strong_count(&state.comms[slot].comm) == 1 && !state.requests.uses_comm(slot)
+            };
+            state.comms.lingering.iter().any(is_let_go).then(|| self.sweep(state))
+        });
+        removed.is_some()
     }
 }

@@ -4,8 +4,10 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::epoch::{Access, AtomicState, Epoch};
-use super::mapping::{Extent, Mapping};
+use super::mapping::{Extent, Mapping, host_memory};
 use super::place::Exposed;
 use super::sharing::Letterbox;
 use super::{Error, Part, Result, Window, server};
@@ -156,13 +158,21 @@ impl<'a> Builder<'a> {
     ) -> Result<Memory> {
         let alignment = alignment.max(rustix::param::page_size());
         let mapping = Mapping::new(Extent { controls: 1, data: size, alignment }, None);
+        let (host, taken) = (self.engine.host_in(&self.comm).into(), size as u64);
         let [base, size, unit] =
             part(mapping.as_ref().map_or(0, Mapping::data)).map(|it| it as u64);
-        let all = self.gather([base, size, unit, mapping.is_err().into()])?;
-        if let Some(rank) = all.iter().position(|&[.., failed]| failed != 0) {
-            return Err(Error::NoMemory { rank, size: all[rank][1].into() });
+        let all =
+            self.gather([base, size, unit, mapping.is_err().into(), host, taken, host_memory()])?;
+        // Parts that each fit may not fit their host together.
+        let mut sums = FxHashMap::<u64, u128>::default();
+        for (rank, &[_, size, _, failed, host, taken, most]) in all.iter().enumerate() {
+            let sum = sums.entry(host).or_default();
+            *sum += u128::from(taken);
+            if failed != 0 || *sum > most.into() {
+                return Err(Error::NoMemory { rank, size: size.into() });
+            }
         }
-        let parts = all.iter().map(|&[base, size, unit, _]| [base, size, unit].map(|it| it as _));
+        let parts = all.iter().map(|&[base, size, unit, ..]| [base, size, unit].map(|it| it as _));
         Ok((mapping.expect("no member has failed"), parts.collect()))
     }
 

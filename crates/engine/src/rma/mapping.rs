@@ -12,6 +12,12 @@ use super::control::Control;
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
+/// In bytes, with swap.
+pub fn host_memory() -> u64 {
+    let system = rustix::system::sysinfo();
+    (system.totalram + system.totalswap) as u64 * u64::from(system.mem_unit)
+}
+
 /// How a mapping is divided.
 #[derive(Clone, Copy)]
 pub struct Extent {
@@ -28,10 +34,8 @@ impl Extent {
 
     /// Pages are taken as they are touched, when it is too late for an error.
     fn checked_len(self) -> io::Result<usize> {
-        let system = rustix::system::sysinfo();
-        let most = (system.totalram + system.totalswap) as u128 * u128::from(system.mem_unit);
-        let len = self.data_offset() as u128 + self.data as u128;
-        if len > most { Err(io::ErrorKind::OutOfMemory.into()) } else { Ok(len as usize) }
+        let len = self.data_offset().saturating_add(self.data);
+        if len as u64 > host_memory() { Err(io::ErrorKind::OutOfMemory.into()) } else { Ok(len) }
     }
 
     /// A file of zeros for all members to map.

@@ -29,7 +29,7 @@ struct Traffic {
     pending: VecDeque<Pending>,
     /// The target has yet to confirm that it has done all that it was asked.
     is_unconfirmed: bool,
-    /// The target's memory that the requests since then may take.
+    /// The memory, at either end, that the requests since then may take.
     unserved: usize,
     /// The threads that wait here, and how many requests have left `pending`.
     waiters: usize,
@@ -161,7 +161,8 @@ impl Window {
         self.reap(rank, traffic);
         // Out of credit, each request would cost a round trip.
         let Config { unexpected_limit, world_size, .. } = self.engine.config;
-        traffic.unserved += OVERHEAD + (head.data_len as usize).min(wire::ROOM);
+        traffic.unserved +=
+            OVERHEAD + size_of_val(&layout[..]) + (head.data_len as usize).min(wire::ROOM);
         if traffic.unserved > MOST_UNSERVED.min(unexpected_limit / world_size / 2) {
             let asked = self.confirm(rank, traffic);
             drop(all);

@@ -184,7 +184,9 @@ impl<'a> Daemon<'a> {
                 let Some(failure) = rank.failure(self.admission.joins(), fault_tolerant) else {
                     return;
                 };
-                if failure.is_abort || !fault_tolerant {
+                // That ends a spawn, whose root reports it. Ranks that were told might speak first.
+                let is_stillborn = self.plan.spec.parent.is_some() && rank.joins == 0;
+                if failure.is_abort || !fault_tolerant || is_stillborn {
                     self.phase = Phase::Failed;
                 } else {
                     rank.lost = true;

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Line, Terms, Vigil, machine};
 use crate::net::auth::{AuthError, Handshake, MESSAGE_LEN, PREAMBLE, Party, Secret, Step};
-use crate::net::{Card, above_stdio, interfaces, random};
+use crate::net::{Card, Uninherited, above_stdio, interfaces, random};
 use crate::tcp::{Listener, Place, socket};
 
 /// The most callers that a port holds. The oldest that has shown nothing makes way for a new one.
@@ -151,6 +151,7 @@ fn patience(terms: &Terms) -> Option<Duration> {
 }
 
 struct Caller {
+    _mark: Option<Uninherited>,
     line: Line,
     /// Until it is proven.
     handshake: Option<Handshake>,
@@ -160,6 +161,7 @@ struct Caller {
 /// Callers wait in the kernel's queue while nobody accepts.
 pub struct Port {
     pub name: PortName,
+    _mark: Option<Uninherited>,
     listener: OwnedFd,
     patience: Option<Duration>,
     /// Oldest first.
@@ -177,8 +179,9 @@ impl Port {
         while name.to_string().len() > MAX_NAME {
             name.address.ips.pop();
         }
-        let (listener, callers) = (listener.socket.into(), VecDeque::new());
-        Ok(Self { name, listener, patience: patience(terms), callers })
+        let (listener, callers) = (OwnedFd::from(listener.socket), VecDeque::new());
+        let _mark = Uninherited::mark(listener.as_fd());
+        Ok(Self { name, _mark, listener, patience: patience(terms), callers })
     }
 
     /// Waits once, and gives a caller if one has confirmed.
@@ -194,9 +197,11 @@ impl Port {
             self.callers.retain_mut(|caller| caller.hear().is_ok());
         }
         let proven = self.callers.iter().position(|caller| caller.handshake.is_none());
-        let Some(Caller { line, .. }) = proven.and_then(|index| self.callers.remove(index)) else {
+        let Some(Caller { _mark: mark, line, .. }) = proven.and_then(|it| self.callers.remove(it))
+        else {
             return Ok(None);
         };
+        drop(mark);
         // If the vigil is what failed, it will fail again.
         Ok(line.trade(&TAKEN, &mut [0], vigil).ok().map(|()| line))
     }
@@ -225,7 +230,8 @@ impl Port {
         }
         if socket::configure(&line, self.patience).is_ok() {
             let handshake = Some(Handshake::answer(&self.name.key.secret(), OWNER)?);
-            self.callers.push_back(Caller { line, handshake, since: Instant::now() });
+            let _mark = Uninherited::mark(line.as_fd());
+            self.callers.push_back(Caller { _mark, line, handshake, since: Instant::now() });
         }
         Ok(())
     }

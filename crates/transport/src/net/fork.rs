@@ -1,5 +1,5 @@
 //! Descriptors that a forked child closes. Another world learns of this process's death from the
-//! end of its connections, which a child with copies of them would hide.
+//! end of its connections, ports and pipes, which a child with copies of them would hide.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::Once;

@@ -23,6 +23,7 @@ pub(crate) use bell::Network;
 pub use bell::NetworkBell;
 pub use card::{Card, CardError};
 pub(crate) use far::{BURST, Far};
+pub use fork::Uninherited;
 pub(crate) use job::{Book, Loss};
 pub use job::{Job, Reporter};
 pub use mixed::Mixed;

@@ -20,7 +20,9 @@ static USERS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn t_init_thread(required: Arg<c_int>, provided: Out<c_int>) -> Result {
     USERS.fetch_add(1, Relaxed);
-    provided.put(required.get().clamp(MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE))
+    let is_multiple = required.get() >= MPI_THREAD_MULTIPLE && crate::runtime::admit_tool_threads();
+    let most = if is_multiple { MPI_THREAD_MULTIPLE } else { MPI_THREAD_SERIALIZED };
+    provided.put(required.get().clamp(MPI_THREAD_SINGLE, most))
 }
 
 pub fn t_finalize() -> Result {

@@ -40,7 +40,7 @@ impl Variable {
         self.class == MPI_T_PVAR_CLASS_LEVEL
     }
 
-    /// Below `MPI_THREAD_MULTIPLE` the program keeps these calls apart from others in MPI.
+    /// A tool below `MPI_THREAD_MULTIPLE` keeps these calls apart from others in MPI.
     fn now(&self) -> u64 {
         (self.read)(&runtime::try_get().map(|it| it.engine.counters()).unwrap_or_default())
     }
