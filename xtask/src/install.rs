@@ -6,13 +6,24 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use muster_spec::Abi;
+use muster_spec::{Abi, FORTRAN_MODULES_PATH, FORTRAN_SONAME};
 
 use crate::workspace::{cargo, execute, target_dir};
 
 /// The other names of `muster`, which acts by the name it is called under.
-const COMMANDS: [&str; 8] =
-    ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi", "mpic++_abi"];
+const COMMANDS: [&str; 11] = [
+    "mpiexec",
+    "mpirun",
+    "mpicc",
+    "mpicxx",
+    "mpic++",
+    "mpifort",
+    "mpif90",
+    "mpif77",
+    "mpicc_abi",
+    "mpicxx_abi",
+    "mpic++_abi",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,14 +51,10 @@ pub fn stage() -> Result<PathBuf> {
 /// Builds for release and installs. Running jobs are not disturbed: each file is replaced in one
 /// step, and only if it differs.
 pub fn install(prefix: &Path) -> Result<()> {
-    let [bin, lib, pkgconfig, include] =
-        ["bin", "lib", "lib/pkgconfig", Abi::Standard.include_folder()]
-            .map(|name| prefix.join(name));
-    for directory in [&bin, &pkgconfig, &include] {
-        fs::create_dir_all(directory)
-            .with_context(|| format!("cannot make {}", directory.display()))?;
-    }
-    let packages = ["muster-cli", "muster-abi-mpich", "muster-abi-standard"].map(|it| ["-p", it]);
+    let [bin, lib, pkgconfig] = ["bin", "lib", "lib/pkgconfig"].map(|name| prefix.join(name));
+    fs::create_dir_all(prefix).with_context(|| format!("cannot make {}", prefix.display()))?;
+    let packages = ["muster-cli", "muster-abi-mpich", "muster-abi-standard", "muster-fortran"]
+        .map(|it| ["-p", it]);
     execute(cargo().args(["build", "--release"]).args(packages.as_flattened()))?;
     let release = target_dir()?.join("release");
     let built = |name| {
@@ -63,14 +70,23 @@ pub fn install(prefix: &Path) -> Result<()> {
         put_file(&include, "mpi.h", muster_spec::header(abi).as_bytes(), 0o644)?;
         put_file(&include, "mpi-ext.h", muster_spec::EXTENSIONS_HEADER.as_bytes(), 0o644)?;
     }
-    // Debian's name.
+    put_file(&lib, FORTRAN_SONAME, &built("libmuster_fortran.so")?, 0o755)?;
+    put_link(&lib, "libmpifort.so", FORTRAN_SONAME)?;
+    put_file(prefix, "include/mpif.h", muster_spec::fortran_header().as_bytes(), 0o644)?;
+    put_file(prefix, FORTRAN_MODULES_PATH, muster_spec::fortran_modules().as_bytes(), 0o644)?;
+    // Debian's names.
     put_link(&lib, "libmpich.so.12", Abi::Mpich.soname())?;
+    put_link(&lib, "libmpichfort.so.12", FORTRAN_SONAME)?;
+    // MPICH's mpicxx links its C++ bindings into programs that use none of them.
+    for name in ["libmpicxx.so.12", "libmpichcxx.so.12"] {
+        put_link(&lib, name, Abi::Mpich.soname())?;
+    }
     put_file(&bin, "muster", &built("muster")?, 0o755)?;
     COMMANDS.iter().try_for_each(|name| put_link(&bin, name, "muster"))?;
 
     // Builds compare the generic names' version with MPICH's releases.
     let mpich = muster_spec::MPICH_RELEASE.map(|part| part.to_string()).join(".");
-    for name in ["mpich", "mpi", "mpi-c", "mpi-cxx", "muster", "muster-abi"] {
+    for name in ["mpich", "mpi", "mpi-c", "mpi-cxx", "mpi-fort", "muster", "muster-abi"] {
         let version = if name.starts_with("muster") { env!("CARGO_PKG_VERSION") } else { &mpich };
         put_file(&pkgconfig, &format!("{name}.pc"), pkg_config(name, version).as_bytes(), 0o644)?;
     }
@@ -83,6 +99,11 @@ fn pkg_config(name: &str, version: &str) -> String {
         _ => (Abi::Mpich, "MPICH"),
     };
     let (include, library) = (abi.include_folder(), abi.library());
+    let (modules, fortran) = if name == "mpi-fort" {
+        (" -I${libdir}/muster/fortran/default", "-lmpifort ")
+    } else {
+        ("", "")
+    };
     format!(
         "prefix=${{pcfiledir}}/../..\n\
          includedir=${{prefix}}/{include}\n\
@@ -91,8 +112,8 @@ fn pkg_config(name: &str, version: &str) -> String {
          Name: {name}\n\
          Description: Muster, an implementation of MPI with the {title} ABI\n\
          Version: {version}\n\
-         Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -Wl,--enable-new-dtags -l{library}\n"
+         Cflags: -I${{includedir}}{modules}\n\
+         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -Wl,--enable-new-dtags {fortran}-l{library}\n"
     )
 }
 
@@ -102,6 +123,8 @@ fn put_file(directory: &Path, name: &str, contents: &[u8], mode: u32) -> Result<
         return Ok(());
     }
     let replace = || -> Result<()> {
+        let directory = path.parent().unwrap_or(directory);
+        fs::create_dir_all(directory)?;
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
         file.write_all(contents)?;
         file.as_file().set_permissions(Permissions::from_mode(mode))?;

@@ -1,6 +1,7 @@
 //! One executable that is `mpiexec`, a compiler wrapper or `muster`, by the name it is called under.
 
 mod info;
+mod modules;
 mod wrapper;
 
 use std::ffi::OsString;
@@ -15,7 +16,7 @@ use wrapper::Language;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Muster, an implementation of MPI. Start jobs with mpiexec; compile with mpicc or mpicxx.
+/// Muster, an implementation of MPI. Start jobs with mpiexec; compile with mpicc, mpicxx or mpifort.
 #[derive(Parser)]
 #[command(name = "muster", version)]
 enum Muster {
@@ -45,6 +46,9 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         "mpicc" | "mpicc_abi" => wrapper::run(name, Language::C, &prefix, arguments)?,
         "mpicxx" | "mpic++" | "mpicxx_abi" | "mpic++_abi" => {
             wrapper::run(name, Language::Cxx, &prefix, arguments)?
+        }
+        "mpifort" | "mpif90" | "mpif77" => {
+            wrapper::run(name, Language::Fortran, &prefix, arguments)?
         }
         _ => match Muster::parse() {
             Muster::Info => print(info::report(&prefix)?.as_bytes())?,

@@ -1,4 +1,4 @@
-//! `mpicc`, `mpicxx` and their `_abi` forms: run a compiler with our flags, or tell a build system what they are.
+//! The compiler wrappers: run a compiler with our flags, or tell a build system what they are.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -6,15 +6,16 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use muster_spec::Abi;
 
-use crate::{mpich_version, print, version_line};
+use crate::{modules, mpich_version, print, version_line};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,
     Cxx,
+    Fortran,
 }
 
 /// Compiler flags that stop before linking.
@@ -29,7 +30,10 @@ pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsStrin
             argument.to_str().and_then(|text| text.strip_prefix("--").or(text.strip_prefix('-')));
         match flag.unwrap_or_default() {
             "mpi-abi" | "mpi_abi" => abi = Abi::Standard,
-            flag if flag.starts_with("cc=") || flag.starts_with("cxx=") => {
+            flag if ["cc=", "cxx=", "fc=", "f90=", "f77="]
+                .iter()
+                .any(|it| flag.starts_with(it)) =>
+            {
                 chosen = flag.split_once('=').map(|(_, compiler)| compiler.to_owned());
             }
             flag if is_probe(flag) => probe = Some(flag.to_owned()),
@@ -38,8 +42,21 @@ pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsStrin
     }
     let compiler = compiler(language, chosen)?;
     let (include, lib) = (prefix.join(abi.include_folder()), prefix.join("lib"));
-    let compile = [joined("-I", &include)];
-    let link = link_flags(&lib, abi);
+    let (mut includes, mut libdirs, mut libraries) =
+        (vec![include], vec![lib.clone()], vec![abi.library()]);
+    let mut compile = Vec::new();
+    if language == Language::Fortran {
+        ensure!(abi == Abi::Mpich, "the Fortran bindings have only the ABI of MPICH");
+        let modules = modules::provide(prefix, &compiler)?;
+        compile.extend(modules.leniency.map(OsString::from));
+        includes.push(modules.directory.clone());
+        libdirs.push(modules.directory);
+        libraries.splice(..0, [modules::LIBRARY, "mpifort"]);
+    }
+    compile.extend(includes.iter().map(|directory| joined("-I", directory)));
+    let mut link = Vec::from_iter(libdirs.iter().map(|directory| joined("-L", directory)));
+    link.extend(run_path(&lib));
+    link.extend(libraries.iter().map(|library| format!("-l{library}").into()));
     let may_link = !passed.iter().any(|argument| NOT_LINKING.iter().any(|flag| argument == flag));
     let command = |linking: bool| {
         [&compiler[..], &compile, &passed, if linking { &link } else { &[] }].concat()
@@ -49,12 +66,12 @@ pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsStrin
         Some("show" | "showme") => command(may_link),
         Some("compile-info") => command(false),
         Some("link-info") => command(true),
-        Some("showme:compile" | "show-compile-info") => compile.to_vec(),
+        Some("showme:compile" | "show-compile-info") => compile,
         Some("showme:link" | "show-link-info") => link,
         Some("showme:command") => compiler,
-        Some("showme:incdirs") => vec![include.into()],
-        Some("showme:libdirs") => vec![lib.into()],
-        Some("showme:libs") => vec![abi.library().into()],
+        Some("showme:incdirs") => includes.into_iter().map(Into::into).collect(),
+        Some("showme:libdirs") => libdirs.into_iter().map(Into::into).collect(),
+        Some("showme:libs") => libraries.into_iter().map(Into::into).collect(),
         Some("showme:version") => return print(format!("{name}: {}\n", version_line()).as_bytes()),
         Some(unknown) => bail!("unknown flag -{unknown}"),
         None => {
@@ -97,6 +114,7 @@ fn compiler(language: Language, chosen: Option<String>) -> Result<Vec<OsString>>
     let (variables, default) = match language {
         Language::C => (["MPICH_CC", "OMPI_CC"], "cc"),
         Language::Cxx => (["MPICH_CXX", "OMPI_CXX"], "c++"),
+        Language::Fortran => (["MPICH_FC", "OMPI_FC"], "gfortran"),
     };
     let from_environment = variables.iter().filter_map(|name| std::env::var(name).ok());
     let text = chosen.into_iter().chain(from_environment).find(|text| !text.trim().is_empty());
@@ -109,8 +127,8 @@ fn compiler(language: Language, chosen: Option<String>) -> Result<Vec<OsString>>
         .collect())
 }
 
-fn link_flags(lib: &Path, abi: Abi) -> Vec<OsString> {
-    let mut flags = vec![joined("-L", lib)];
+fn run_path(lib: &Path) -> Vec<OsString> {
+    let mut flags = Vec::new();
     if lib.as_os_str().as_bytes().contains(&b',') {
         // `-Wl,` would split the path.
         flags.extend(["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), lib.into()]);
@@ -118,7 +136,7 @@ fn link_flags(lib: &Path, abi: Abi) -> Vec<OsString> {
         flags.push(joined("-Wl,-rpath,", lib));
     }
     // RUNPATH yields to LD_LIBRARY_PATH, so a program follows the mpiexec that starts it.
-    flags.extend(["-Wl,--enable-new-dtags".into(), format!("-l{}", abi.library()).into()]);
+    flags.push("-Wl,--enable-new-dtags".into());
     flags
 }
 

@@ -1,13 +1,20 @@
-//! What the build script of each ABI's package does.
+//! What the build scripts of the libraries do.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::{env, fs, io};
 
-use crate::{Abi, MPICH_RELEASE, rust_abi, rust_exports};
+use crate::rust::{self, Variables};
+use crate::table::Table;
+use crate::{Abi, FORTRAN_SONAME, MPICH_RELEASE, fortran, rust_abi, rust_exports};
+
+fn out_dir() -> PathBuf {
+    env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into()
+}
 
 /// Generates the constants and exports with which `capi` becomes the library of `abi`.
 pub fn build_script(abi: Abi) -> io::Result<()> {
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let out = out_dir();
     let [major, minor, patch] = MPICH_RELEASE;
     // MPI.jl and others learn the ABI from the first line of the library's version.
     let (name, identity) = match abi {
@@ -20,6 +27,25 @@ pub fn build_script(abi: Abi) -> io::Result<()> {
     println!(r#"cargo::rustc-check-cfg=cfg(abi, values("mpich", "standard"))"#);
     println!("cargo::rustc-cfg=abi={name:?}");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{},-z,nodelete", abi.soname());
+    println!("cargo::rerun-if-changed=build.rs");
+    Ok(())
+}
+
+/// Generates the exports of `libmpifort`, and makes it need the C library that is beside it.
+pub fn fortran_build_script() -> io::Result<()> {
+    let (out, table) = (out_dir(), Table::embedded(Abi::Mpich));
+    fs::write(out.join("abi.rs"), rust::abi(&table, Variables::Imported))?;
+    fs::write(out.join("exports.rs"), fortran::glue(&table))?;
+    // Cargo cannot build one shared library before another, so an empty one lends its name.
+    let stand_in = out.join(Abi::Mpich.soname());
+    let mut cc = Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()));
+    cc.args(["-shared", "-xc", "/dev/null", &format!("-Wl,-soname,{}", Abi::Mpich.soname())]);
+    if !cc.arg("-o").arg(&stand_in).status()?.success() {
+        return Err(io::Error::other(format!("{cc:?} failed")));
+    }
+    let flags = format!("-Wl,-soname,{FORTRAN_SONAME},-z,nodelete,-rpath,$ORIGIN,--no-as-needed");
+    println!("cargo::rustc-cdylib-link-arg={flags}");
+    println!("cargo::rustc-cdylib-link-arg={}", stand_in.display());
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())
 }

@@ -1,14 +1,15 @@
-//! Reads the API table in `spec/` and generates the C header and the library's exports from it.
+//! Reads the API table in `spec/` and generates the headers and the libraries' exports from it.
 //!
-//! The table is embedded, and every generator returns text: only [`build_script`] touches files.
+//! The table is embedded, and every generator returns text: only the build scripts touch files.
 
 mod build_script;
 mod c;
+mod fortran;
 mod probe;
 mod rust;
 mod table;
 
-pub use build_script::build_script;
+pub use build_script::{build_script, fortran_build_script};
 use table::Table;
 
 /// An application binary interface that the table describes.
@@ -58,6 +59,21 @@ pub fn header(abi: Abi) -> String {
 /// Our `mpi-ext.h`.
 pub const EXTENSIONS_HEADER: &str = c::EXTENSIONS_HEADER;
 
+pub const FORTRAN_SONAME: &str = "libmpifort.so.12";
+
+/// Our `mpif.h`.
+pub fn fortran_header() -> String {
+    fortran::header(&Table::embedded(Abi::Mpich))
+}
+
+/// Where [`fortran_modules`] is, under an install's prefix.
+pub const FORTRAN_MODULES_PATH: &str = "share/muster/mpi.F90";
+
+/// The source of the modules `mpi` and `mpi_f08`.
+pub fn fortran_modules() -> String {
+    fortran::modules(&Table::embedded(Abi::Mpich))
+}
+
 /// A C11 program that prints every constant, size and offset of the `mpi.h` it is compiled with,
 /// and compiles only if every type and prototype is the table's. It needs no library.
 pub fn abi_probe(abi: Abi) -> String {
@@ -66,7 +82,7 @@ pub fn abi_probe(abi: Abi) -> String {
 
 /// Rust items for the ABI's types, constants and exported variables, to be `include!`d.
 pub fn rust_abi(abi: Abi) -> String {
-    rust::abi(&Table::embedded(abi))
+    rust::abi(&Table::embedded(abi), rust::Variables::Defined)
 }
 
 /// The exported functions, to be `include!`d where the items of [`rust_abi`] and `Arg`, `Out`,

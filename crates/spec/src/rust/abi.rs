@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 const VARIABLE: &str = "\
 /// An exported C pointer whose value is a sentinel.
 #[repr(transparent)]
-pub struct Variable(::core::sync::atomic::AtomicPtr<::core::ffi::c_void>);
+pub struct Variable(pub ::core::sync::atomic::AtomicPtr<::core::ffi::c_void>);
 
 impl Variable {
     #[inline]
@@ -18,10 +18,17 @@ impl Variable {
 
 const ALLOW: &str = "#[allow(dead_code, nonstandard_style)]";
 
-pub fn abi(table: &Table) -> String {
+/// Whether a library defines the ABI's variables, or links with one that does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Variables {
+    Defined,
+    Imported,
+}
+
+pub fn abi(table: &Table, variables: Variables) -> String {
     let mut items: Vec<_> = table.types.iter().map(type_definition).collect();
     items.extend(table.callbacks.iter().map(callback));
-    items.extend(table.constants.iter().filter_map(|c| constant(table, c)));
+    items.extend(table.constants.iter().filter_map(|c| constant(table, c, variables)));
     let mut lists: BTreeMap<_, String> = BTreeMap::new();
     for Constant { name, c_type, list, .. } in &table.constants {
         if let Some(list) = list {
@@ -63,7 +70,11 @@ fn callback(callback: &Function) -> String {
     format!("pub type {name} = Option<unsafe extern \"C-unwind\" fn({parameters}){returns}>;")
 }
 
-fn constant(table: &Table, Constant { name, c_type, value, .. }: &Constant) -> Option<String> {
+fn constant(
+    table: &Table,
+    Constant { name, c_type, value, .. }: &Constant,
+    variables: Variables,
+) -> Option<String> {
     let alias = table.types.iter().find_map(|t| match &t.definition {
         Definition::Alias(alias) if t.name == *c_type => Some(alias),
         _ => None,
@@ -77,6 +88,9 @@ fn constant(table: &Table, Constant { name, c_type, value, .. }: &Constant) -> O
         },
         Value::Same(other) => other.clone(),
         Value::Text(_) | Value::Function(_) => return None,
+        Value::Variable { .. } if variables == Variables::Imported => {
+            return Some(format!("unsafe extern \"C\" {{ pub safe static {name}: Variable; }}"));
+        }
         // Each points at memory of its own, which no user's pointer can equal.
         Value::Variable { .. } => {
             return Some(format!(

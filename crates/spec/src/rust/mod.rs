@@ -3,7 +3,7 @@
 mod abi;
 mod exports;
 
-pub use abi::abi;
+pub use abi::{Variables, abi};
 pub use exports::exports;
 
 use crate::table::{Direction, Function, Kind, Parameter, Returns};
@@ -25,7 +25,7 @@ fn rust_type(c_type: &str) -> String {
     }
 }
 
-fn parameter_type((parameter, kind): (&Parameter, &Kind)) -> String {
+pub fn parameter_type((parameter, kind): (&Parameter, &Kind)) -> String {
     let read_only = parameter.direction == Direction::In
         || (parameter.direction == Direction::Mutable && parameter.length.is_some());
     let pointer = match (parameter.is_pointer(), read_only) {
@@ -36,7 +36,7 @@ fn parameter_type((parameter, kind): (&Parameter, &Kind)) -> String {
     format!("{pointer}{}", rust_type(&kind.c_type))
 }
 
-fn return_type(function: &Function) -> String {
+pub fn return_type(function: &Function) -> String {
     match &function.returns {
         Returns::ErrorCode => format!(" -> {}", rust_type("int")),
         Returns::Nothing => String::new(),
