@@ -4,11 +4,12 @@ use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use muster_spec::{Abi, FORTRAN_MODULES_PATH, FORTRAN_SONAME};
 
-use crate::workspace::{cargo, execute, target_dir};
+use crate::workspace::{cargo, execute, output_of, target_dir};
 
 /// The other names of `muster`, which acts by the name it is called under.
 const COMMANDS: [&str; 11] = [
@@ -24,6 +25,16 @@ const COMMANDS: [&str; 11] = [
     "mpicxx_abi",
     "mpic++_abi",
 ];
+
+/// Where each shell looks, under a prefix.
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/muster"),
+    ("zsh", "share/zsh/site-functions/_muster"),
+    ("fish", "share/fish/vendor_completions.d/muster.fish"),
+];
+
+/// MPICH's `mpicxx` links its C++ bindings into programs that use none of them.
+const CXX_SONAME: &str = "libmpicxx.so.12";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,11 +88,13 @@ pub fn install(prefix: &Path) -> Result<()> {
     // Debian's names.
     put_link(&lib, "libmpich.so.12", Abi::Mpich.soname())?;
     put_link(&lib, "libmpichfort.so.12", FORTRAN_SONAME)?;
-    // MPICH's mpicxx links its C++ bindings into programs that use none of them.
-    for name in ["libmpicxx.so.12", "libmpichcxx.so.12"] {
-        put_link(&lib, name, Abi::Mpich.soname())?;
-    }
+    put_link(&lib, "libmpichcxx.so.12", CXX_SONAME)?;
+    put_file(&lib, CXX_SONAME, &empty_library(CXX_SONAME)?, 0o755)?;
     put_file(&bin, "muster", &built("muster")?, 0o755)?;
+    for (shell, path) in COMPLETIONS {
+        let script = output_of(Command::new(bin.join("muster")).args(["completions", shell]))?;
+        put_file(prefix, path, script.as_bytes(), 0o644)?;
+    }
     COMMANDS.iter().try_for_each(|name| put_link(&bin, name, "muster"))?;
 
     // Builds compare the generic names' version with MPICH's releases.
@@ -91,6 +104,14 @@ pub fn install(prefix: &Path) -> Result<()> {
         put_file(&pkgconfig, &format!("{name}.pc"), pkg_config(name, version).as_bytes(), 0o644)?;
     }
     Ok(())
+}
+
+fn empty_library(soname: &str) -> Result<Vec<u8>> {
+    let file = tempfile::NamedTempFile::new()?;
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-nostdlib", "-xc", "/dev/null", &format!("-Wl,-soname,{soname}"), "-o"]);
+    execute(cc.arg(file.path()))?;
+    Ok(fs::read(file.path())?)
 }
 
 fn pkg_config(name: &str, version: &str) -> String {

@@ -3,6 +3,7 @@
 
 pub mod bench;
 pub mod conformance;
+pub mod dist;
 pub mod install;
 pub mod run;
 pub mod soak;

@@ -8,7 +8,9 @@ use clap::Parser;
 enum Task {
     /// Build Muster and write bin, lib and include under a prefix
     Install(xtask::install::Args),
-    /// Build Muster, compile a C or C++ source file with it, and run that
+    /// Build Muster, and pack it as a tarball and as a Python wheel
+    Dist(xtask::dist::Args),
+    /// Build Muster, compile a C, C++ or Fortran source file with it, and run that
     Run(xtask::run::Args),
     /// Run all tests
     Test(xtask::test::Args),
@@ -23,6 +25,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Install(args) => xtask::install::main(&args),
+        Task::Dist(args) => xtask::dist::main(&args),
         Task::Run(args) => xtask::run::main(&args),
         Task::Test(args) => xtask::test::main(&args),
         Task::Soak(args) => xtask::soak::main(&args),

@@ -15,7 +15,7 @@ pub struct Args {
     /// The number of ranks
     #[arg(short = 'n', value_name = "RANKS", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     ranks: u32,
-    /// A C or C++ source file
+    /// A C, C++ or Fortran source file
     source: PathBuf,
     /// Arguments for the program
     #[arg(last = true)]
@@ -29,7 +29,11 @@ pub fn main(args: &Args) -> Result<()> {
     let wrapper = match source.extension().and_then(|extension| extension.to_str()) {
         Some("c") => "mpicc",
         Some("cc" | "cpp" | "cxx" | "C") => "mpicxx",
-        _ => bail!("{} is not a C or C++ source file (.c, .cc, .cpp, .cxx)", source.display()),
+        Some("f" | "F" | "f90" | "F90") => "mpifort",
+        _ => bail!(
+            "{} is not a C, C++ or Fortran source file (.c, .cc, .cpp, .cxx, .f, .f90)",
+            source.display()
+        ),
     };
     let bin = stage()?.join("bin");
     let directory = target_dir()?.join("run");

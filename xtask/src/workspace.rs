@@ -34,3 +34,14 @@ pub fn execute(command: &mut Command) -> Result<()> {
     ensure!(status.success(), "{command:?} failed ({status})");
     Ok(())
 }
+
+/// The standard output of a command that has to succeed.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let complaint =
+        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+    ensure!(output.status.success(), "{command:?} failed ({})\n{complaint}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}

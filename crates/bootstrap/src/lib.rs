@@ -16,6 +16,7 @@ mod membership;
 pub mod names;
 pub mod settings;
 pub mod spawn;
+pub mod tripwire;
 pub mod wire;
 
 pub use connect::{ConnectError, connect, explain_transport, terms};

@@ -137,6 +137,7 @@ pub enum JoinError {
 
 /// Joins the job that started this process, or makes a job of one if there is none.
 pub fn join() -> Result<Membership, JoinError> {
+    crate::tripwire::remove();
     let lookup =
         |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
     if let Err(refusal) = foreign::check(lookup) {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use wrapper::Language;
 
@@ -22,13 +22,38 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 enum Muster {
     /// Show the version, ABIs, transports and settings
     Info,
+    /// Print the script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The commands that this executable is too.
+enum Tool {
+    Mpiexec,
+    Wrapper(Language),
+}
+
+impl Tool {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "mpiexec" | "mpirun" => Self::Mpiexec,
+            "mpicc" | "mpicc_abi" => Self::Wrapper(Language::C),
+            "mpicxx" | "mpic++" | "mpicxx_abi" | "mpic++_abi" => Self::Wrapper(Language::Cxx),
+            "mpifort" | "mpif90" | "mpif77" => Self::Wrapper(Language::Fortran),
+            _ => return None,
+        })
+    }
 }
 
 fn main() -> ExitCode {
-    let mut arguments = std::env::args_os();
+    let mut arguments = std::env::args_os().peekable();
     let called_as = PathBuf::from(arguments.next().unwrap_or_default());
     // Distributions add suffixes, as in `mpicc.muster`.
-    let name = called_as.file_prefix().unwrap_or_default().to_string_lossy();
+    let mut name = called_as.file_prefix().unwrap_or_default().to_string_lossy();
+    // Where there can be no links, as in a wheel, `muster mpicc` stands for `mpicc`.
+    let is_tool = |word: &OsString| word.to_str().and_then(Tool::named).is_some();
+    if let Some(tool) = arguments.next_if(|word| Tool::named(&name).is_none() && is_tool(word)) {
+        name = tool.to_string_lossy().into_owned().into();
+    }
     run(&name, arguments.collect()).unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "{name}: {error:#}");
         ExitCode::FAILURE
@@ -37,21 +62,20 @@ fn main() -> ExitCode {
 
 fn run(name: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
     let prefix = prefix()?;
-    match name {
-        "mpiexec" | "mpirun" => {
+    match Tool::named(name) {
+        Some(Tool::Mpiexec) => {
             let install =
                 muster_launcher::Install { lib_dir: &prefix.join("lib"), version: &version_line() };
             return Ok(muster_launcher::mpiexec(arguments, &install).into());
         }
-        "mpicc" | "mpicc_abi" => wrapper::run(name, Language::C, &prefix, arguments)?,
-        "mpicxx" | "mpic++" | "mpicxx_abi" | "mpic++_abi" => {
-            wrapper::run(name, Language::Cxx, &prefix, arguments)?
-        }
-        "mpifort" | "mpif90" | "mpif77" => {
-            wrapper::run(name, Language::Fortran, &prefix, arguments)?
-        }
-        _ => match Muster::parse() {
+        Some(Tool::Wrapper(language)) => wrapper::run(name, language, &prefix, arguments)?,
+        None => match Muster::parse() {
             Muster::Info => print(info::report(&prefix)?.as_bytes())?,
+            Muster::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Muster::command(), "muster", &mut script);
+                print(&script)?;
+            }
         },
     }
     Ok(ExitCode::SUCCESS)

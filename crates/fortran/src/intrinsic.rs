@@ -9,8 +9,8 @@ use crate::descriptor::Descriptor;
 /// Exports a predefined callback whose attributes are of the type `$width`.
 macro_rules! predefined {
     ($kind:ident, $symbol:literal, $width:ty) => {
-const _: () = {
-            predefined!(@$kind, $symbol, $width);
+        const _: () = {
+    predefined!(@$kind, $symbol, $width);
         };
     };
     (@dup, $symbol:literal, $width:ty) => {

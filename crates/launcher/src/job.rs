@@ -68,6 +68,8 @@ impl Job {
         let spec = Spec {
             heritage: Heritage::new(&options, slots(&options, &hosts), launcher, fate),
             parent: None,
+            swap: options.swap,
+            lib_dir: lib_dir.into(),
             programs,
             current_directory: std::env::current_dir().ok().map(Into::into),
             binding: options.binding.clone(),

@@ -32,6 +32,7 @@ mod signals;
 mod spawned;
 mod start;
 mod supervisor;
+mod swap;
 mod text_file;
 
 use std::ffi::OsString;

@@ -16,6 +16,7 @@ use crate::Error;
 use crate::environment::Variables;
 use crate::placement::{Binding, Cpus, Topology};
 use crate::spawned::Heritage;
+use crate::swap::Swap;
 
 /// What is the same on all hosts. Paths are `OsString`s, which travel even if they are not UTF-8.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +31,8 @@ pub struct Spec {
     pub merge_output: bool,
     pub report_bindings: bool,
     pub verbose: bool,
+    pub swap: Swap,
+    pub lib_dir: OsString,
     pub heritage: Heritage,
     /// Where the root waits, if this job is a spawn.
     pub parent: Option<String>,
@@ -129,7 +132,9 @@ impl Plan {
         let mut programs = BTreeMap::new();
         for &(_, appnum) in &ranks {
             if let Entry::Vacant(entry) = programs.entry(appnum) {
-                entry.insert(Program::new(&spec.programs[appnum])?);
+                let Program { environment, executable, .. } =
+                    entry.insert(Program::new(&spec.programs[appnum])?);
+                spec.swap.apply(environment, executable, spec.lib_dir.as_ref(), size)?;
             }
         }
         let (masks, bound) = (spec.binding.assign(&topology, ranks.len()), !spec.binding.is_free());

@@ -12,12 +12,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 use muster_spec::Abi;
 
 use crate::install::stage;
-use crate::workspace::target_dir;
+use crate::workspace::{output_of, target_dir};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -123,15 +123,4 @@ fn make_empty(directory: &Path) -> Result<()> {
         fs::create_dir_all(directory)
     };
     make().with_context(|| format!("cannot make {}", directory.display()))
-}
-
-/// The standard output of a command that has to succeed.
-fn output_of(command: &mut std::process::Command) -> Result<String> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let complaint =
-        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
-    ensure!(output.status.success(), "{command:?} failed ({})\n{complaint}", output.status);
-    Ok(String::from_utf8(output.stdout)?)
 }

@@ -210,7 +210,9 @@ impl Rank {
         }
         match self.child_exit? {
             exit @ Exit::Signal(_) => fail(exit, ""),
-            exit if self.member.is_none() && exit != Exit::Code(0) => fail(exit, ""),
+            exit if self.member.is_none() && exit != Exit::Code(0) => {
+                fail(exit, " without calling Muster's MPI_Init")
+            }
             exit if self.joins < joins && self.process().is_none() => {
                 fail(exit, " without calling MPI_Init, which other ranks called")
             }

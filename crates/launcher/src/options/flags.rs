@@ -12,6 +12,7 @@ use crate::environment::Changes;
 use crate::error::positive;
 use crate::output::{Label, Pattern};
 use crate::start::Launcher;
+use crate::swap::Swap;
 
 const NO_EQUIVALENT: &str = "Muster has no equivalent";
 
@@ -141,6 +142,8 @@ impl Parser {
             "q" | "quiet" => options.quiet = true,
             "v" | "verbose" => options.verbose = true,
             "dry-run" | "do-not-launch" => options.dry_run = true,
+            "swap-mpi" => options.swap = Swap::Always,
+            "keep-mpi" => options.swap = Swap::Never,
             "print-all-exitcodes" => options.print_exit_codes = true,
 
             "timeout" => options.timeout = time_limit(name, &flag.text()?)?,

@@ -42,6 +42,7 @@ pub struct Options {
     pub quiet: bool,
     pub verbose: bool,
     pub dry_run: bool,
+    pub swap: crate::swap::Swap,
 }
 
 /// One program of the job.
