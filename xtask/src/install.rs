@@ -34,7 +34,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
 ];
 
 /// MPICH's `mpicxx` links its C++ bindings into programs that use none of them.
-const CXX_SONAME: &str = "libmpicxx.so.12";
+pub const CXX_SONAME: &str = "libmpicxx.so.12";
 
 #[derive(clap::Args)]
 pub struct Args {

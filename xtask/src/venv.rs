@@ -1,4 +1,4 @@
-//! Environments under the target directory, for programs that come from PyPI and conda-forge.
+//! Environments under the target directory, for programs that come from PyPI, conda-forge and Debian.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::workspace::{execute, target_dir};
+use crate::workspace::{execute, output_of, target_dir};
 
 /// The prefix of the environment `name`, which holds the wheels of `requirements`. It is reused if
 /// it was made from the same requirements, and made anew if not.
@@ -35,16 +35,43 @@ pub fn venv_of(python: &Path, name: &str, flag: &str, requirements: &[&str]) -> 
 
 /// The prefix of an environment that holds a package of conda-forge's, given as `NAME=VERSION`.
 pub fn conda(package: &str) -> Result<PathBuf> {
-    let root = target_dir()?.join(package.replace('=', "-"));
+    conda_of(&package.replace('=', "-"), &[package])
+}
+
+/// As [`conda`], for the environment `name` of several packages.
+pub fn conda_of(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    once(name, packages, |environment| {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"]);
+        execute(create.arg("-p").arg(environment).args(packages))
+    })
+}
+
+/// The root of these packages of Debian's, unpacked without what they depend on, such as its MPICH.
+pub fn debian(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    once(&format!("debian-{name}"), packages, |environment| {
+        let downloads = tempfile::tempdir()?;
+        output_of(Command::new("apt-get").arg("download").args(packages).current_dir(&downloads))?;
+        fs::read_dir(&downloads)?.try_for_each(|package| {
+            execute(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(environment))
+        })
+    })
+}
+
+/// Fills a directory unless it has these packages already, while other processes wait.
+fn once(name: &str, packages: &[&str], fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let root = target_dir()?.join(name);
     let (environment, stamp) = (root.join("environment"), root.join("installed"));
     fs::create_dir_all(&root)?;
     let turn = File::create(root.join("lock"))?;
     turn.lock()?;
-    if !stamp.exists() {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"]);
-        execute(create.arg("-p").arg(&environment).arg(package))?;
-        File::create(stamp)?;
+    let wanted = packages.join("\n");
+    if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
+        if environment.exists() {
+            fs::remove_dir_all(&environment)?;
+        }
+        fill(&environment)?;
+        fs::write(stamp, wanted)?;
     }
     Ok(environment)
 }

@@ -91,6 +91,7 @@ impl From<muster_engine::Error> for Error {
         use muster_engine::Error::*;
         let class = match cause {
             Truncated { .. } | CollectiveTruncated { .. } => MPI_ERR_TRUNCATE,
+            WrongType { .. } => MPI_ERR_TYPE,
             ProcFailed(_) | LeaderFailed => MPIX_ERR_PROC_FAILED,
             ProcFailedPending(_) => MPIX_ERR_PROC_FAILED_PENDING,
             Revoked => MPIX_ERR_REVOKED,

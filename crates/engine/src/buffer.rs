@@ -85,6 +85,13 @@ impl Buffer {
         self.start().map(|start| Self::bytes(start, self.size()))
     }
 
+    /// Whether so many bytes end inside an element, which shows that they are of another type. As in
+    /// MPICH, memory with no gaps takes any.
+    #[inline]
+    pub(crate) fn is_cut_by(&self, bytes: usize) -> bool {
+        self.start().is_none() && self.datatype.elements(bytes).is_none()
+    }
+
     /// Whether it is `MPI_BYTE`s.
     pub fn is_bytes(&self) -> bool {
         self.datatype.predefined() == Some(Basic::Byte)
@@ -301,6 +308,12 @@ impl Region {
     #[inline]
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// As [`Buffer::is_cut_by`].
+    #[inline]
+    pub fn is_cut_by(&self, bytes: usize) -> bool {
+        self.cursor.as_ref().is_some_and(|it| it.0.datatype().elements(bytes).is_none())
     }
 
     /// Where the bytes are, if they have no gaps.

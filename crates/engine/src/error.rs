@@ -15,6 +15,11 @@ pub enum Error {
          {capacity} bytes"
     )]
     Truncated { rank: u32, tag: i32, size: usize, capacity: usize },
+    #[error(
+        "a message of {size} bytes from rank {rank} with tag {tag} ends inside an element of the \
+         receive's datatype"
+    )]
+    WrongType { rank: u32, tag: i32, size: usize },
     #[error("rank {rank} gave {size} bytes to a collective where this rank expects {capacity}")]
     CollectiveTruncated { rank: u32, size: usize, capacity: usize },
     #[error("{} has died", describe(*.0))]

@@ -171,6 +171,12 @@ CASE(dimensions_are_as_close_as_they_can_be)
         MPI_Dims_create(rows[row][0], 3, dims);
         for (int i = 0; i < 3; i++) CHECK_EQ(dims[i], rows[row][4 + i]);
     }
+    /* 14, 12, 12, 7, 7 has the same ends. */
+    int five[5] = {0}, many[100] = {0};
+    MPI_Dims_create(98784, 5, five);
+    CHECK(!memcmp(five, (int[]){14, 14, 9, 8, 7}, sizeof five));
+    MPI_Dims_create(2095133040, LENGTH(many), many);
+    CHECK(many[0] == 19 && many[13] == 2 && many[14] == 1 && many[99] == 1);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     CHECK_CLASS(MPI_Dims_create(7, 2, (int[]){0, 3}), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Dims_create(8, 2, (int[]){2, 2}), MPI_ERR_DIMS);

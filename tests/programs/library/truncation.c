@@ -1,4 +1,4 @@
-/* Messages that are longer than their receives. Rank 1 sends to rank 0. */
+/* Messages that do not fit their receives. Rank 1 sends to rank 0. */
 #include "cases.h"
 #include <sys/mman.h>
 
@@ -99,4 +99,25 @@ CASE(is_reported_by_collectives)
     CHECK_CLASS(MPI_Allgather(out, 2, MPI_INT, in, 1, MPI_INT, self), MPI_ERR_TRUNCATE);
     CHECK_CLASS(MPI_Alltoall(out, 2, MPI_INT, in, 1, MPI_INT, self), MPI_ERR_TRUNCATE);
     CHECK_OK(MPI_Barrier(WORLD));
+}
+
+CASE(a_message_that_ends_inside_an_element_is_of_another_type)
+{
+    static int data[100000];
+    MPI_Datatype scattered;
+    MPI_Request request;
+    return_errors();
+    for (int count = 2; count <= 50000; count *= 100) {
+        MPI_Type_vector(count, 1, 2, MPI_INT, &scattered);
+        MPI_Type_commit(&scattered);
+        for (int less = 3; less <= 4; less++) {
+            int class = less == 4 ? MPI_SUCCESS : MPI_ERR_TYPE;
+            for (int i = 0; i < 2 && rank == 1; i++) MPI_Send(data, 4 * count - less, MPI_BYTE, 0, 0, WORLD);
+            if (rank == 1) continue;
+            CHECK_CLASS(MPI_Recv(data, 1, scattered, 1, 0, WORLD, MPI_STATUS_IGNORE), class);
+            MPI_Irecv(data, 1, scattered, 1, 0, WORLD, &request);
+            CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), class);
+        }
+        MPI_Type_free(&scattered);
+    }
 }

@@ -15,6 +15,7 @@ cases! {
         stops_at_a_guard_page: everywhere [2];
         is_reported_by_send_receives: everywhere [2];
         is_reported_by_collectives: everywhere [2];
+        a_message_that_ends_inside_an_element_is_of_another_type: everywhere [2];
     }
     huge {
         messages_arrive_whole: exclusively [2];

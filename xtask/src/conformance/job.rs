@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -48,18 +48,25 @@ pub struct Job<'a> {
     /// That of the program.
     pub abi: Abi,
     pub transport: Transport,
+    /// Directories for the loader to search after ours.
+    pub libraries: &'a [PathBuf],
 }
 
 impl<'a> Job<'a> {
     /// On shared memory, with the ABI of MPICH.
     pub fn new(prefix: &'a Path, directory: &'a Path, ranks: usize, time_limit: Duration) -> Self {
         let (abi, transport) = (Abi::Mpich, Transport::Shm);
-        Self { prefix, directory, ranks, time_limit, flags: &[], abi, transport }
+        Self { prefix, directory, ranks, time_limit, flags: &[], abi, transport, libraries: &[] }
+    }
+
+    /// For a program whose RPATH names MPICH. Each rank starts as a shell, which hides that.
+    pub fn swapped(self) -> Self {
+        Self { flags: &["--swap-mpi"], ..self }
     }
 
     /// Each rank's output, if the job ends in time with status 0 and every rank loaded Muster.
     pub fn run(&self, program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<String>> {
-        let Job { prefix, directory, ranks, time_limit, flags, abi, transport } = *self;
+        let Job { prefix, directory, ranks, time_limit, flags, abi, transport, libraries } = *self;
         // mpiexec ends all that the job started: at its time limit, and when it is killed itself.
         let mut mpiexec = Command::new("env");
         if transport == Transport::Ofi {
@@ -70,7 +77,10 @@ impl<'a> Job<'a> {
         mpiexec.args(flags).args(["--merge-stderr-to-stdout", "-outfile-pattern", "output.%r"]);
         mpiexec.args(["sh", "-c", RECORD_LOADING]).arg(directory).arg(program).args(arguments);
         mpiexec.current_dir(directory).stdin(Stdio::null());
-        mpiexec.env("LD_LIBRARY_PATH", prefix.join("lib"));
+        mpiexec.env(
+            "LD_LIBRARY_PATH",
+            std::env::join_paths([prefix.join("lib")].iter().chain(libraries))?,
+        );
         let ended = mpiexec.output().context("cannot run mpiexec")?;
 
         let outputs: Vec<_> = (0..ranks)

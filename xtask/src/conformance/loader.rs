@@ -5,6 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+/// Those that may be loaded from beside the library.
+const BINDINGS: [&str; 2] = [muster_spec::FORTRAN_SONAME, crate::install::CXX_SONAME];
+
 /// Fails unless the records in `directory` whose names begin with `stem` show that `library` was
 /// initialised, and no other MPI library.
 pub fn prove(directory: &Path, stem: &str, library: &Path) -> Result<()> {
@@ -17,8 +20,9 @@ pub fn prove(directory: &Path, stem: &str, library: &Path) -> Result<()> {
         }
         for path in mpi_libraries(&String::from_utf8_lossy(&fs::read(entry.path())?)) {
             let real = path.canonicalize().with_context(|| path.display().to_string())?;
-            ensure!(real == library, "it loaded {}", path.display());
-            loaded = true;
+            let is_binding = BINDINGS.iter().any(|name| real == library.with_file_name(name));
+            ensure!(real == library || is_binding, "it loaded {}", path.display());
+            loaded |= real == library;
         }
     }
     ensure!(loaded, "the loader has no record of {}", library.display());

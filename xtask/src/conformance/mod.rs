@@ -1,23 +1,29 @@
 //! `cargo xtask conformance`: programs that others wrote, run on the staged install.
 
 mod abi;
+mod coarrays;
+mod debian;
+mod files;
 mod imb;
 mod job;
+mod lammps;
 mod loader;
 mod meshmode;
 mod mpi4py;
+mod petsc;
+mod rsmpi;
 mod ulfm;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use muster_spec::Abi;
 
 use crate::install::stage;
-use crate::workspace::{output_of, target_dir};
+use crate::workspace::{output_of, root, target_dir};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +47,23 @@ enum Suite {
     Ulfm,
     /// meshmode's test of its communication, on three transports
     Meshmode,
+    /// h5py, netCDF4 and PnetCDF
+    Files,
+    /// PETSc with hypre, MUMPS and SuperLU_DIST
+    Petsc,
+    /// LAMMPS, against its output on MPICH
+    Lammps,
+    /// The test drivers of ScaLAPACK
+    Scalapack,
+    /// NWChem, against its energies on one rank
+    Nwchem,
+    /// The tests of OpenCoarrays
+    Coarrays,
+    /// The examples of the Rust crate mpi
+    Rsmpi,
 }
+
+const APPLICATION_RANKS: [usize; 2] = [2, 4];
 
 /// One run of the command, and its tally.
 struct Checks {
@@ -67,6 +89,13 @@ pub fn main(args: &Args) -> Result<()> {
             Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks, args.whole_matrix)),
             Suite::Ulfm => ("ulfm", ulfm::run(&mut checks)),
             Suite::Meshmode => ("meshmode", meshmode::run(&mut checks)),
+            Suite::Files => ("files", files::run(&mut checks)),
+            Suite::Petsc => ("petsc", petsc::run(&mut checks)),
+            Suite::Lammps => ("lammps", lammps::run(&mut checks)),
+            Suite::Scalapack => ("scalapack", debian::scalapack(&mut checks)),
+            Suite::Nwchem => ("nwchem", debian::nwchem(&mut checks)),
+            Suite::Coarrays => ("coarrays", coarrays::run(&mut checks)),
+            Suite::Rsmpi => ("rsmpi", rsmpi::run(&mut checks)),
         };
         if let Err(error) = installed {
             checks.failed += 1;
@@ -100,6 +129,33 @@ impl Checks {
             }
         }
     }
+}
+
+/// Runs many small tests, each in a directory of its own, and names all that fail.
+fn each_passes(
+    names: &[impl AsRef<str>],
+    directory: &Path,
+    test: impl Fn(&str, &Path) -> Result<()>,
+) -> Result<String> {
+    let failure = |name: &str| {
+        let own = directory.join(name);
+        make_empty(&own)
+            .and_then(|()| test(name, &own))
+            .err()
+            .map(|error| format!("\n{name}: {error:#}"))
+    };
+    let failures: String = names.iter().filter_map(|name| failure(name.as_ref())).collect();
+    ensure!(
+        !names.is_empty() && failures.is_empty(),
+        "of {} programs, these failed:{failures}",
+        names.len()
+    );
+    Ok(format!("all {} programs passed", names.len()))
+}
+
+/// What we wrote for an application to run.
+fn input(name: &str) -> PathBuf {
+    root().join("xtask/src/conformance/inputs").join(name)
 }
 
 /// In the names of checks.

@@ -148,34 +148,41 @@ pub fn dims_create(nnodes: Arg<c_int>, ndims: Arg<c_int>, dims: Arg<*mut c_int>)
     let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, rest / divisor]).collect();
     divisors.sort_unstable();
     divisors.dedup();
-    // The least spread, and among equals the largest factors, which is what MPICH chooses.
-    let choices =
-        (0..divisors.len()).filter_map(|least| balanced(rest, open.len(), &divisors[least..]));
+    // The least spread, and among equals the largest small factors, which is what MPICH chooses.
+    let is_prime =
+        |&it: &usize| divisors[1..].iter().find(|&&by| it.is_multiple_of(by)) == Some(&it);
+    let largest_prime = divisors.iter().rposition(is_prime).unwrap_or(0);
+    // An `int` has fewer factors, so one of these is 1, as are all further ones.
+    let parts = open.len().min(c_int::BITS as usize);
+    let choices = (largest_prime..divisors.len())
+        .filter_map(|most| balanced(rest, parts, &divisors[..=most]));
     let merit = |factors: &Vec<usize>| {
-        let least = if factors.len() < open.len() { 1 } else { *factors.first().unwrap_or(&1) };
-        (factors.last().unwrap_or(&1) - least, Reverse(least))
+        (
+            factors.first().zip(factors.last()).map(|(least, most)| most - least),
+            Reverse(factors.clone()),
+        )
     };
     let mut factors = choices.min_by_key(merit).expect("a number is its own factor");
     open.into_iter().for_each(|index| dims.set(index, factors.pop().unwrap_or(1) as c_int));
     Ok(())
 }
 
-/// `parts` of the `divisors` that multiply to `number`, smallest first and without ones. The largest
-/// is as small as it can be, then the next largest, and so on.
+/// `parts` of the `divisors` that multiply to `number`, smallest first. The smallest is as large as
+/// it can be, then the next smallest, and so on.
 fn balanced(number: usize, parts: usize, divisors: &[usize]) -> Option<Vec<usize>> {
-    let power = |factor: usize| factor.saturating_pow(parts.min(64) as u32);
-    if power(divisors[0]) > number {
+    let power = |factor: usize| factor.saturating_pow(parts as u32);
+    if power(*divisors.last()?) < number {
         return None;
     }
-    if number == 1 {
+    if parts == 0 {
         return Some(Vec::new());
     }
-    let usable = |&(_, &largest): &(usize, &usize)| {
-        number.is_multiple_of(largest) && power(largest) >= number
-    };
-    divisors.iter().enumerate().filter(usable).find_map(|(index, &largest)| {
-        let mut factors = balanced(number / largest, parts - 1, &divisors[..=index])?;
-        factors.push(largest);
+    let candidates = &divisors[..divisors.partition_point(|&least| power(least) <= number)];
+    let mut usable =
+        candidates.iter().enumerate().rev().filter(|(_, least)| number.is_multiple_of(**least));
+    usable.find_map(|(index, &least)| {
+        let mut factors = balanced(number / least, parts - 1, &divisors[index..])?;
+        factors.insert(0, least);
         Some(factors)
     })
 }

@@ -42,6 +42,9 @@ impl Envelope {
         request.status = self.status(self.size.min(capacity));
         if self.size > capacity {
             request.error = Some(self.truncated(capacity));
+        } else if request.region.is_cut_by(self.size) && self.key.class() == Class::User {
+            let (rank, tag, size) = (self.rank, self.key.tag(), self.size);
+            request.error = Some(Box::new(Error::WrongType { rank, tag, size }));
         }
     }
 
@@ -185,7 +188,8 @@ impl State {
                 #[inline(always)]
                 |envelope, payload| {
                     let size = envelope.size;
-                    let is_whole = size == payload.len() && size <= buffer.size();
+                    let is_whole =
+                        size == payload.len() && size <= buffer.size() && !buffer.is_cut_by(size);
                     if is_whole && pattern.accepts(envelope.key) {
                         buffer.write(payload);
                         status = Some(envelope.status(size));

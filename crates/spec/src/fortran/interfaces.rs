@@ -139,7 +139,7 @@ fn declaration(binding: Binding, (parameter, kind): (&Parameter, &Kind), role: R
         "address" if is_f08 || role == Role::WithPointer => ("type(C_PTR)".into(), ""),
         "address" if name == "buffer_addr" => return unchecked(name),
         "address" | "attribute" | "state" => (number("MPI_Aint").into(), ""),
-        "logical" => ("logical".into(), shape),
+        "logical" | "boolean" => ("logical".into(), shape),
         "range" => ("integer".into(), "(3, *)"),
         "string" => ("character(len=*)".into(), ""),
         "argv" => ("character(len=*)".into(), if is_array { "(count, *)" } else { "(*)" }),

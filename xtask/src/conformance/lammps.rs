@@ -1,0 +1,45 @@
+//! The wheel of LAMMPS, whose thermodynamic output must equal that on MPICH.
+
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::job::Job;
+use super::{APPLICATION_RANKS, Checks, input, output_of};
+use crate::venv::venv;
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+pub fn run(checks: &mut Checks) -> Result<()> {
+    let lmp = venv("lammps", &["lammps==2025.7.22.4.0"])?.join("bin/lmp");
+    let mpich = venv("mpich", &["mpich==5.0.2"])?;
+    let arguments = ["-in".into(), input("salt.lammps")];
+    for ranks in APPLICATION_RANKS {
+        checks.check(&format!("lammps-{ranks}"), |prefix, directory| {
+            let ours =
+                Job::new(prefix, directory, ranks, TIME_LIMIT).run(&lmp, &arguments)?.concat();
+            ensure!(ours.contains(&format!(" on {ranks} procs ")), "it was not one job");
+            let mut mpiexec = Command::new(mpich.join("bin/mpiexec"));
+            mpiexec
+                .args(["-n", &ranks.to_string()])
+                .arg(&lmp)
+                .args(&arguments)
+                .current_dir(directory);
+            mpiexec.env("MPIEXEC_TIMEOUT", TIME_LIMIT.as_secs().to_string());
+            let theirs = output_of(mpiexec.env("LD_LIBRARY_PATH", mpich.join("lib")))?;
+            let (ours, theirs) = (table(&ours), table(&theirs));
+            ensure!(
+                ours.len() > 1 && ours == theirs,
+                "Muster gave {ours:#?} and MPICH {theirs:#?}"
+            );
+            Ok(format!("{} rows of output equal those on MPICH", ours.len() - 1))
+        });
+    }
+    Ok(())
+}
+
+fn table(output: &str) -> Vec<&str> {
+    let lines = output.lines().map(str::trim).skip_while(|line| !line.starts_with("Step "));
+    lines.take_while(|line| !line.starts_with("Loop time")).collect()
+}
