@@ -2,12 +2,14 @@
 //! when it first needs them.
 
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::Mode;
+use rustix::process::umask;
 use sha2::{Digest, Sha256};
 
 /// Holds what a compiler makes of the modules' types, which `class(*)` variables need.
@@ -20,8 +22,12 @@ pub struct Modules {
 }
 
 pub fn provide(prefix: &Path, compiler: &[OsString]) -> Result<Modules> {
+    // The build runs in another directory.
+    let has_directory = compiler[0].as_encoded_bytes().contains(&b'/');
+    let program =
+        if has_directory { std::path::absolute(&compiler[0])? } else { compiler[0].clone().into() };
     let command = || {
-        let mut command = Command::new(&compiler[0]);
+        let mut command = Command::new(&program);
         command.args(&compiler[1..]).stdin(Stdio::null());
         command
     };
@@ -59,6 +65,14 @@ fn user_cache() -> Option<PathBuf> {
 
 /// In the first of `places` that can be written. Wrappers of a parallel build may race to do so.
 fn build(places: &[PathBuf], name: &str, compile: &mut Command) -> Result<PathBuf> {
+    // An install serves all users, whatever this one's mask is. The compiler inherits ours.
+    let own_mask = umask(Mode::WGRP | Mode::WOTH);
+    let built = build_in(places, name, compile);
+    umask(own_mask);
+    built
+}
+
+fn build_in(places: &[PathBuf], name: &str, compile: &mut Command) -> Result<PathBuf> {
     let scratch_in =
         |place| fs::create_dir_all(place).and_then(|()| tempfile::tempdir_in(place)).ok();
     let scratch = places.iter().find_map(scratch_in).with_context(|| {
@@ -69,11 +83,6 @@ fn build(places: &[PathBuf], name: &str, compile: &mut Command) -> Result<PathBu
     output_of(
         Command::new("ar").args(["rcs", &format!("lib{LIBRARY}.a"), "mpi.o"]).current_dir(&scratch),
     )?;
-    // An install serves all users, whatever this one's mask is.
-    for entry in fs::read_dir(&scratch)? {
-        fs::set_permissions(entry?.path(), Permissions::from_mode(0o644))?;
-    }
-    fs::set_permissions(&scratch, Permissions::from_mode(0o755))?;
     let directory = scratch.path().with_file_name(name);
     match fs::rename(&scratch, &directory) {
         Err(error) if !directory.is_dir() => {

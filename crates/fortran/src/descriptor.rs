@@ -1,33 +1,48 @@
-//! Array descriptors as gfortran 8 and later pass them for `dimension(..)`, and copies of the
-//! sections that they describe.
+//! The array descriptors that gfortran passes for `dimension(..)`, and copies of the sections that
+//! they describe.
 
 use crate::argument::Ref;
 
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Layout {
+    /// gfortran's own, from version 8 on. A dimension is a stride and two bounds.
+    Native,
+    /// `CFI_cdesc_t`, for `bind(C)`. A dimension is a lower bound, an extent and a stride in bytes.
+    Interoperable,
+}
+
+/// The part that both layouts have. The dimensions come last in each.
 #[repr(C)]
-struct Header {
-    base: Ref,
-    offset: isize,
-    element_bytes: usize,
+struct Element {
+    bytes: usize,
     version: i32,
     rank: i8,
-    type_code: i8,
-    attribute: i16,
+    type_and_attribute: [u8; 3],
+}
+
+#[repr(C)]
+struct Native {
+    base: Ref,
+    offset: isize,
+    element: Element,
     /// The bytes that a stride of 1 steps over.
     span: isize,
 }
 
-/// One follows the header for each dimension.
 #[repr(C)]
-struct Bounds {
-    stride: isize,
-    lower: isize,
-    upper: isize,
+struct Interoperable {
+    base: Ref,
+    element: Element,
 }
 
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
-    header: &'a Header,
-    bounds: &'a [Bounds],
+    base: Ref,
+    element: &'a Element,
+    /// `None` in the interoperable layout.
+    span: Option<isize>,
+    dimensions: &'a [[isize; 3]],
 }
 
 #[derive(Clone, Copy)]
@@ -39,33 +54,54 @@ pub struct Dimension {
 
 impl Descriptor<'_> {
     #[inline]
-    pub unsafe fn new(argument: Ref) -> Self {
-        let header = argument.cast::<Header>();
+    pub unsafe fn new(argument: Ref, layout: Layout) -> Self {
+        let (native, other) = (argument.cast::<Native>(), argument.cast::<Interoperable>());
         // SAFETY: the call's promise.
         unsafe {
-            let bounds = std::slice::from_raw_parts(header.add(1).cast(), (*header).rank as usize);
-            Self { header: &*header, bounds }
+            let (base, element, span, end) = match layout {
+                Layout::Native => {
+                    ((*native).base, &(*native).element, Some((*native).span), native.add(1).cast())
+                }
+                Layout::Interoperable => {
+                    ((*other).base, &(*other).element, None, other.add(1).cast())
+                }
+            };
+            Self {
+                base,
+                element,
+                span,
+                dimensions: std::slice::from_raw_parts(end, element.rank as usize),
+            }
         }
     }
 
     #[inline]
     pub fn base(self) -> Ref {
-        self.header.base
+        self.base
     }
 
+    #[inline]
     pub fn element_bytes(self) -> usize {
-        self.header.element_bytes
+        self.element.bytes
+    }
+
+    pub fn bytes(self) -> usize {
+        self.dimensions().fold(self.element_bytes(), |bytes, it| bytes * it.extent)
     }
 
     /// The fastest first. The last of an assumed-size array has no upper bound, and counts as empty.
     #[inline]
     pub fn dimensions(self) -> impl Iterator<Item = Dimension> {
-        // Some releases leave the span of a whole array at 0.
-        let unit =
-            if self.header.span == 0 { self.element_bytes() as isize } else { self.header.span };
-        self.bounds.iter().map(move |it| Dimension {
-            extent: (it.upper - it.lower + 1).max(0) as usize,
-            stride: it.stride * unit,
+        self.dimensions.iter().map(move |&words| {
+            let (extent, stride) = match (self.span, words) {
+                (None, [_, extent, stride]) => (extent, stride),
+                // The span of a whole array may be left at 0.
+                (Some(0), [stride, lower, upper]) => {
+                    (upper - lower + 1, stride * self.element.bytes as isize)
+                }
+                (Some(span), [stride, lower, upper]) => (upper - lower + 1, stride * span),
+            };
+            Dimension { extent: extent.max(0) as usize, stride }
         })
     }
 
@@ -87,7 +123,7 @@ pub struct Packed {
     dimensions: Vec<Dimension>,
     /// Aligned for any type, and written by the library behind our back.
     copy: *mut [u128],
-    /// What was read. Only the elements that differ from it go back, since the program may use
+    /// What was read. Only the bytes that differ from it go back, since the program may use
     /// those that an operation leaves out. `None` if the library only reads.
     original: Option<Vec<u8>>,
 }
@@ -99,8 +135,7 @@ impl Packed {
     /// # Safety
     /// The section lives as long as this is read or written back.
     pub unsafe fn new(section: Descriptor, is_written: bool) -> Self {
-        let dimensions = Vec::from_iter(section.dimensions());
-        let bytes = dimensions.iter().fold(section.element_bytes(), |bytes, it| bytes * it.extent);
+        let (dimensions, bytes) = (Vec::from_iter(section.dimensions()), section.bytes());
         let copy = Box::into_raw(vec![0; bytes.div_ceil(size_of::<u128>())].into_boxed_slice());
         let original = is_written.then(|| vec![0; bytes]);
         let mut packed = Self {
@@ -152,8 +187,10 @@ impl Packed {
         let (Some(original), bytes) = (&self.original, self.element_bytes) else { return };
         // SAFETY: as in `read`.
         self.each(|element, copy, offset| unsafe {
-            if std::slice::from_raw_parts(copy, bytes) != &original[offset..][..bytes] {
-                element.copy_from_nonoverlapping(copy, bytes);
+            for (place, &old) in original[offset..][..bytes].iter().enumerate() {
+                if *copy.add(place) != old {
+                    *element.add(place) = *copy.add(place);
+                }
             }
         });
     }

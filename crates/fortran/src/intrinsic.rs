@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use crate::abi::MPI_SUCCESS;
 use crate::argument::{Ref, report};
-use crate::descriptor::Descriptor;
+use crate::descriptor::{Descriptor, Layout};
 
 /// Exports a predefined callback whose attributes are of the type `$width`.
 macro_rules! predefined {
@@ -84,7 +84,7 @@ sync_reg!(mpi_f_sync_reg_ mpi_f_sync_reg__ mpi_f_sync_reg_f08ts_);
 unsafe extern "C" fn mpi_sizeof_f08ts_(variable: Ref, size: &mut c_int, ierror: Ref) {
     // SAFETY: the call's promise.
     unsafe {
-        *size = Descriptor::new(variable).element_bytes() as c_int;
+        *size = Descriptor::new(variable, Layout::Native).element_bytes() as c_int;
         report(ierror, MPI_SUCCESS);
     }
 }

@@ -38,9 +38,10 @@ mod exports {
     use crate::argument::*;
     use crate::attribute::{self, Found};
     use crate::closure::Closure;
+    use crate::descriptor::{Descriptor, Layout};
     use crate::intrinsic::{comparison, predefined};
-    use crate::pending::{Step, Watch};
-    use crate::section::{self, Fallback, Hearer, Sections};
+    use crate::pending::{Completed, Step, Watch};
+    use crate::section::{Fallback, Hearer, Sections};
     use crate::text::{self, Length, Table, TextOut, Words};
     use crate::{datarep, grequest, sentinel};
 

@@ -20,20 +20,18 @@ struct Pending {
 }
 
 impl Pending {
-    /// Writes the copies back if the request is complete, null or not started. False if not.
-    fn settle(&mut self, request: MPI_Request) -> bool {
-        if self.is_due {
-            let mut is_complete = 0;
-            let ignored = without_provenance_mut(MPI_STATUS_IGNORE);
-            // SAFETY: the library checks the handle, and the pointer is to a local.
-            unsafe { c::PMPI_Request_get_status(request, &raw mut is_complete, ignored) };
-            if is_complete != 0 {
-                self.copies.iter().for_each(Packed::write_back);
-                self.is_due = false;
-            }
+    fn write_back(&mut self) {
+        if std::mem::take(&mut self.is_due) {
+            self.copies.iter().for_each(Packed::write_back);
         }
-        !self.is_due
     }
+}
+
+fn is_active(request: MPI_Request) -> bool {
+    let (mut is_complete, ignored) = (0, without_provenance_mut(MPI_STATUS_IGNORE));
+    // SAFETY: the library checks the handle, and the pointer is to a local.
+    unsafe { c::PMPI_Request_get_status(request, &raw mut is_complete, ignored) };
+    is_complete == 0
 }
 
 static PENDING: Mutex<BTreeMap<MPI_Request, Pending>> = Mutex::new(BTreeMap::new());
@@ -45,11 +43,32 @@ pub fn keep(request: MPI_Request, copies: Vec<Packed>) {
     PENDING.lock().insert(request, Pending { copies, is_due: true });
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Step {
     Start,
-    Complete,
+    Complete(Completed),
     Free,
+}
+
+/// The arguments in which a call says which requests are complete. Those that it lacks are null.
+#[derive(Clone, Copy)]
+pub struct Completed {
+    pub flag: Ref,
+    /// Of `indices`, if there may be several.
+    pub count: Ref,
+    pub indices: Ref,
+}
+
+impl Completed {
+    fn includes(self, place: usize) -> bool {
+        // SAFETY: the call's promise, made to `Watch::new`. The indices count from 1 by now.
+        let int = |argument: Ref, at| {
+            (!argument.is_null()).then(|| unsafe { *argument.cast::<c_int>().add(at) })
+        };
+        let count = int(self.count, 0).map_or(1, |count| count.max(0) as usize);
+        let is_named = |at| int(self.indices, at).is_none_or(|index| index as usize == place + 1);
+        int(self.flag, 0) != Some(0) && (0..count).any(is_named)
+    }
 }
 
 /// The requests of one call. Their copies are out of the map meanwhile, since another thread may be
@@ -94,12 +113,13 @@ impl Watch {
                     pending.is_due = true;
                 }
             }
-            Step::Complete => {}
+            Step::Complete(_) => {}
             Step::Free => {
                 for (_, handle, mut pending) in self.taken.drain(..) {
                     // Nothing will tell when the library is done with the copies.
-                    if !pending.settle(handle) {
-                        std::mem::forget(pending);
+                    match pending.is_due && is_active(handle) {
+                        true => std::mem::forget(pending),
+                        false => pending.write_back(),
                     }
                 }
             }
@@ -109,10 +129,11 @@ impl Watch {
     #[cold]
     fn give_back(&mut self) {
         for (place, handle, mut pending) in std::mem::take(&mut self.taken) {
-            if self.step == Step::Complete {
-                pending.settle(self.handle(place));
+            let lives_on = self.handle(place) == handle;
+            if !lives_on || matches!(self.step, Step::Complete(it) if it.includes(place)) {
+                pending.write_back();
             }
-            if self.handle(place) == handle {
+            if lives_on {
                 PENDING.lock().insert(handle, pending);
             }
         }

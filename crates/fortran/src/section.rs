@@ -2,6 +2,7 @@
 //! section, or else a copy.
 
 use std::ffi::{CStr, c_int};
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::abi::*;
@@ -63,13 +64,6 @@ impl Refusal {
     }
 }
 
-/// The address of the first element.
-#[inline]
-pub unsafe fn first(section: Ref) -> Ref {
-    // SAFETY: the call's promise.
-    unsafe { Descriptor::new(section) }.base()
-}
-
 /// What stands in for the sections of one call.
 #[derive(Default)]
 pub struct Sections {
@@ -81,9 +75,7 @@ pub struct Sections {
 impl Sections {
     /// The address of the elements in a row.
     #[inline]
-    pub unsafe fn gather(&mut self, section: Ref, fallback: Fallback) -> Ref {
-        // SAFETY: the call's promise.
-        let section = unsafe { Descriptor::new(section) };
+    pub fn gather(&mut self, section: Descriptor, fallback: Fallback) -> Ref {
         if section.is_contiguous() { section.base() } else { self.fall_back(section, fallback) }
     }
 
@@ -100,21 +92,30 @@ impl Sections {
 
     /// As [`Self::gather`], but it would rather change the count and the datatype than copy.
     #[inline]
-    pub unsafe fn describe<N: Copy + Into<i64> + From<i8>>(
+    pub fn describe<N: Copy + Into<i64> + From<i8>>(
         &mut self,
-        section: Ref,
+        section: Descriptor,
         count: &mut N,
         datatype: &mut MPI_Datatype,
         fallback: Fallback,
     ) -> Ref {
-        // SAFETY: the call's promise.
-        let (section, items) = (unsafe { Descriptor::new(section) }, (*count).into());
-        if section.is_contiguous() || items <= 0 {
+        let items = (*count).into();
+        // The call itself refuses these.
+        if section.is_contiguous() || items <= 0 || *datatype == MPI_DATATYPE_NULL {
             return section.base();
         }
-        let Some(within) = items_in_element(section, *datatype) else {
+        let Some((extent, data)) = bounds(*datatype) else { return section.base() };
+        let bytes = section.element_bytes() as isize;
+        if extent <= 0 || data.start < 0 || data.end > extent || bytes % extent != 0 {
+            let last = i128::from(items - 1) * extent as i128;
+            if data.start as i128 + last.min(0) < 0
+                || data.end as i128 + last.max(0) > section.bytes() as i128
+            {
+                self.refusal = Some(&TOO_SHORT);
+            }
             return self.fall_back(section, fallback);
-        };
+        }
+        let within = Dimension { extent: (bytes / extent) as usize, stride: extent };
         let dimensions = Vec::from_iter([within].into_iter().chain(section.dimensions()));
         match Derived::over(&dimensions, items as usize, *datatype) {
             Some(derived) => (*count, *datatype) = (1.into(), self.datatypes.push_mut(derived).0),
@@ -140,8 +141,8 @@ impl Sections {
     }
 }
 
-/// How items of `datatype` fill one element, if they do so exactly.
-fn items_in_element(section: Descriptor, datatype: MPI_Datatype) -> Option<Dimension> {
+/// The extent of a datatype, and where the data of one item lies.
+fn bounds(datatype: MPI_Datatype) -> Option<(isize, Range<isize>)> {
     let [mut lower, mut extent, mut true_lower, mut true_extent] = [0; 4];
     // SAFETY: the library checks the handle, and the pointers are to locals.
     let is_known = unsafe {
@@ -149,11 +150,7 @@ fn items_in_element(section: Descriptor, datatype: MPI_Datatype) -> Option<Dimen
             && c::PMPI_Type_get_true_extent(datatype, &raw mut true_lower, &raw mut true_extent)
                 == MPI_SUCCESS
     };
-    let stays_inside =
-        is_known && extent > 0 && true_lower >= 0 && true_lower + true_extent <= extent;
-    let bytes = section.element_bytes();
-    (stays_inside && bytes.is_multiple_of(extent as usize))
-        .then(|| Dimension { extent: bytes / extent as usize, stride: extent })
+    is_known.then_some((extent, true_lower..true_lower + true_extent))
 }
 
 /// A datatype of ours. An operation that uses it may outlive the handle.

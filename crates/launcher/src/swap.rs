@@ -1,8 +1,12 @@
 //! Programs that would load another MPI though ours is first on the library path.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
+use elf::ElfStream;
+use elf::abi::{DT_NEEDED, DT_RPATH};
+use elf::endian::AnyEndian;
 use muster_bootstrap::tripwire;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +18,7 @@ const PRELOADED: [&str; 3] = ["libmpi.so.12", "libmpifort.so.12", "libmpicxx.so.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Swap {
-    /// If the program is in an environment that has an MPI of its own, as conda's and pip's may.
+    /// If the program's RPATH or its environment has an MPI of its own, as conda's and pip's may.
     #[default]
     IfBundled,
     Always,
@@ -44,7 +48,7 @@ impl Swap {
                 )));
             }
             Self::Always => {}
-            Self::IfBundled if is_listable && has_another_beside(executable, lib_dir) => {}
+            Self::IfBundled if is_listable && would_load_another(executable, lib_dir) => {}
             _ => return Ok(()),
         }
         let ours = PRELOADED.map(|name| lib_dir.join(name).into_os_string()).join(OsStr::new(":"));
@@ -61,8 +65,45 @@ impl Swap {
     }
 }
 
-fn has_another_beside(executable: &Path, lib_dir: &Path) -> bool {
+fn would_load_another(executable: &Path, lib_dir: &Path) -> bool {
+    let Linkage { needed, rpath } = Linkage::of(executable).unwrap_or_default();
+    // Ours would take the calls that are meant for a library of another ABI.
+    if needed.iter().any(|name| {
+        name.starts_with("libmpi_abi.") || name.starts_with("libmpi.") && name != PRELOADED[0]
+    }) {
+        return false;
+    }
     let real = |lib_dir: &Path| lib_dir.join(PRELOADED[0]).canonicalize().ok();
-    let theirs = executable.ancestors().nth(2).and_then(|prefix| real(&prefix.join("lib")));
+    let environment = executable.ancestors().nth(2).map(|prefix| prefix.join("lib"));
+    let theirs = rpath.into_iter().chain(environment).find_map(|directory| real(&directory));
     theirs.is_some() && theirs != real(lib_dir)
+}
+
+/// What an executable tells the loader.
+#[derive(Default)]
+struct Linkage {
+    needed: Vec<String>,
+    /// The directories that it searches before the library path.
+    rpath: Vec<PathBuf>,
+}
+
+impl Linkage {
+    /// `None` for a script, a static program or one that cannot be read.
+    fn of(executable: &Path) -> Option<Self> {
+        let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(executable).ok()?).ok()?;
+        let entries = Vec::from_iter(file.dynamic().ok()??.iter().map(|it| (it.d_tag, it.d_val())));
+        let names = *file.section_header_by_name(".dynstr").ok()??;
+        let names = file.section_data_as_strtab(&names).ok()?;
+        let texts = |tag| {
+            entries
+                .iter()
+                .filter(move |it| it.0 == tag)
+                .filter_map(|it| names.get(it.1 as usize).ok())
+        };
+        let real = executable.canonicalize().ok()?;
+        let origin = real.parent()?.to_string_lossy();
+        let expand = |it: &str| it.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into();
+        let rpath = texts(DT_RPATH).flat_map(|list| list.split(':')).map(expand).collect();
+        Some(Self { needed: texts(DT_NEEDED).map(Into::into).collect(), rpath })
+    }
 }

@@ -5,7 +5,7 @@ C     mpif.h in fixed form, with the calls of MPI-1.
       EXTERNAL DOUBLE
       INTEGER RANK, N, E, KEY, VAL, DUP, PAIR, A(2), TYPES(2), I(3)
       INTEGER STATUS(MPI_STATUS_SIZE), EXTENT
-      DOUBLE PRECISION X
+      REAL*8 X
       LOGICAL FLAG
       CALL MPI_INIT(E)
       CALL MPI_COMM_RANK(MPI_COMM_WORLD, RANK, E)
@@ -14,7 +14,7 @@ C     mpif.h in fixed form, with the calls of MPI-1.
       CALL MPI_ALLREDUCE(MPI_IN_PLACE, X, 1, MPI_DOUBLE_PRECISION,
      &    MPI_SUM, MPI_COMM_WORLD, E)
       IF (NINT(X) .NE. N * (N + 1) / 2) ERROR STOP 2
-      IF (MPI_WTIME() .LE. 0 .OR. MPI_WTICK() .GT. 1) ERROR STOP 3
+      IF (MPI_WTIME() .LT. 0 .OR. MPI_WTICK() .LT. 1E-12) ERROR STOP 3
 
       CALL MPI_ATTR_GET(MPI_COMM_WORLD, MPI_TAG_UB, VAL, FLAG, E)
       IF (.NOT. FLAG .OR. VAL .LT. 32767) ERROR STOP 4

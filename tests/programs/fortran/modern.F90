@@ -39,6 +39,7 @@ program modern
   case ('collectives'); call collectives
   case ('windows'); call windows
 #ifndef PORTABLE
+  case ('components'); call components
   case ('refusals'); call refusals
   case ('recovery'); call recovery
 #endif
@@ -149,6 +150,37 @@ contains
   end subroutine
 
 #ifndef PORTABLE
+  subroutine components
+    type :: point
+      integer :: x, y
+    end type
+    type(point), asynchronous :: points(8)
+    character(len=4), asynchronous :: words(2)
+    type(MPI_Datatype) :: fields(2)
+    integer :: place
+    points = point(0, 0)
+    words = '....'
+    call MPI_Irecv(points%y, 4, MPI_INTEGER, rank, 0, world, pending(1))
+    call MPI_Irecv(words(:)(2:3), 4, MPI_CHARACTER, rank, 1, world, pending(2))
+    call MPI_Send([1, 2, 3, 4], 4, MPI_INTEGER, rank, 0, world)
+    call MPI_Send('abcd', 4, MPI_CHARACTER, rank, 1, world)
+    call MPI_Waitall(2, pending, MPI_STATUSES_IGNORE)
+    CHECK(all(points%x == 0) .and. all(points(:5)%y == [1, 2, 3, 4, 0]) .and. all(words == ['.ab.', '.cd.']))
+    ! Two copies of one section, of which each request writes one field.
+    do i = 1, 2
+      call MPI_Type_create_indexed_block(2, 1, [i - 1, i + 1], MPI_INTEGER, fields(i))
+      call MPI_Type_commit(fields(i))
+      call MPI_Recv_init(points(6:8:2), 1, fields(i), rank, i, world, pending(i))
+    end do
+    call MPI_Startall(2, pending)
+    do i = 2, 1, -1
+      call MPI_Send([10 * i, 20 * i], 2, MPI_INTEGER, rank, i, world)
+      call MPI_Waitany(2, pending, place, MPI_STATUS_IGNORE)
+      CHECK(place == i .and. points(8)%y == 40)
+    end do
+    CHECK(all(points(6:)%x == [10, 0, 20]) .and. all(points(6:)%y == [20, 0, 40]))
+  end subroutine
+
   subroutine says(code, class, part)
     integer :: code, class, found, length
     character(len=*) :: part
@@ -166,6 +198,10 @@ contains
     call says(e, MPI_ERR_BUFFER, 'not contiguous')
     call MPI_Irecv(b(1, :, 1), 6, MPI_INTEGER, previous, 0, world, pending(1), e)
     call says(e, MPI_ERR_COUNT, 'array section')
+    call MPI_Recv(b(1, :, 1), 3, MPI_2INTEGER, previous, 0, world, MPI_STATUS_IGNORE, e)
+    call says(e, MPI_ERR_COUNT, 'array section')
+    call MPI_Irecv(b(1, :, 1), 1, MPI_DATATYPE_NULL, previous, 0, world, pending(1), e)
+    call says(e, MPI_ERR_TYPE, 'MPI_Irecv')
   end subroutine
 
   subroutine recovery

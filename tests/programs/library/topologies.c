@@ -82,6 +82,8 @@ CASE(a_grid_and_its_parts)
     MPI_Comm grid, copy, part;
     MPI_Cart_create(WORLD, 3, (int[]){2, 1, 3}, (int[]){0, 1, 1}, 1, &grid);
     int mapped, found, from, to, dims[3], periods[3], at[3];
+    MPI_Cart_map(WORLD, 2, (int[]){2, 0}, (int[]){0, 0}, &mapped);
+    CHECK_EQ(mapped, MPI_UNDEFINED);
     MPI_Cart_map(WORLD, 3, (int[]){2, 1, 3}, (int[]){0, 1, 1}, &mapped);
     CHECK_EQ(mapped, rank < 6 ? rank : MPI_UNDEFINED);
     CHECK_EQ(grid == MPI_COMM_NULL, rank >= 6);

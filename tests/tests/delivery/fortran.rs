@@ -21,7 +21,7 @@ fn passes(processes: usize, flags: &str, program: &str, case: &str) {
         fs::create_dir_all(&directory).unwrap();
         // With `mpif.h`, gfortran warns of each buffer whose type differs from an earlier one's.
         let script = format!(
-            "mpif77 -w -O2 \"$1\" -o header && mpif90 {FLAGS} \"$2\" -o classic \
+            "mpif77 -w -O2 -fdefault-real-8 \"$1\" -o header && mpif90 {FLAGS} \"$2\" -o classic \
             && mpifort {FLAGS} \"$3\" -o modern"
         );
         let build = shell(&script).args(["header.f", "classic.F90", "modern.F90"].map(source));
@@ -49,7 +49,7 @@ fn the_module_converts_each_kind_of_argument() {
 
 #[test]
 fn sections_work_in_every_kind_of_call() {
-    for case in ["basics", "messages", "collectives", "windows", "refusals"] {
+    for case in ["basics", "messages", "collectives", "windows", "components", "refusals"] {
         [1, 3].into_iter().for_each(|ranks| passes(ranks, &format!("-n {ranks}"), "modern", case));
     }
 }
@@ -111,13 +111,14 @@ fn every_procedure_of_mpich_is_there() {
 }
 
 #[test]
-fn wrappers_that_race_share_one_build_of_the_modules() {
+fn wrappers_that_race_share_one_build_of_the_modules_that_all_can_read() {
     let directory = project();
-    let script = "mkdir m && cp -a \"$1/bin\" \"$1/include\" \"$1/share\" m && \
-        for i in 1 2 3; do m/bin/mpifort -c sum.f90 -o $i.o & done; wait; ls 1.o 2.o 3.o >/dev/null && \
-        ls -A m/lib/muster/fortran | wc -l";
-    // One build, and the link to it.
-    shell(script).arg(prefix()).current_dir(&directory).run().succeeded().silently().printed(["2"]);
+    let script = "mkdir m && cp -a \"$1/bin\" \"$1/include\" \"$1/share\" m \
+        && ln -s $(command -v gfortran) fc && umask 077 || exit; \
+        for i in 1 2 3; do m/bin/mpifort -fc=./fc -c sum.f90 -o $i.o & done; wait \
+        && find . -name '?.o' -perm 600 | wc -l && find m/lib ! -perm -o=r && ls -A m/lib/muster/fortran | wc -l";
+    let job = shell(script).arg(prefix()).current_dir(&directory);
+    job.run().succeeded().silently().printed(["3", "1"]);
 }
 
 #[test]

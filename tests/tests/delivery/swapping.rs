@@ -20,14 +20,14 @@ fn another_mpi_fails_rather_than_run_copies_of_rank_0() {
     for prefix in [mpich(), open_mpi] {
         let directory = built_against(&prefix, "cc @ -lmpi", source("hello"));
         let outcome =
-            muster_tests::isolated(mpiexec("-n 2 bin/program").current_dir(&directory)).run();
+            muster_tests::isolated(mpiexec("-n 2 sh -c bin/program").current_dir(&directory)).run();
         assert!(!outcome.status.success() && outcome.stdout.is_empty(), "{outcome}");
         outcome.mentioned(&["without calling Muster's MPI_Init"]);
     }
 }
 
 #[test]
-fn a_flag_or_an_environment_with_its_own_mpi_swaps_it() {
+fn a_flag_an_rpath_or_an_environment_with_its_own_mpi_swaps_it() {
     let directory = built_against(
         &mpich(),
         "cc @ -Wl,--no-as-needed -lmpicxx -lmpifort -lmpi",
@@ -35,8 +35,13 @@ fn a_flag_or_an_environment_with_its_own_mpi_swaps_it() {
     );
     let run = |words| muster_tests::isolated(mpiexec(words).current_dir(&directory)).run();
     run("-n 2 --swap-mpi sh -c bin/program").succeeded().silently().printed(["0 of 2", "1 of 2"]);
-    std::os::unix::fs::symlink(mpich().join("lib"), directory.path().join("lib")).unwrap();
     run("-n 2 bin/program").succeeded().silently().printed(["0 of 2", "1 of 2"]);
+    let script = "ln -s \"$1/lib\" . && printf '#!/bin/sh\nbin/program' >bin/script && chmod +x bin/script \
+        && mpicc_abi \"$2\" -o bin/standard";
+    shell(script).arg(mpich()).arg(source("hello")).current_dir(&directory).run().succeeded();
+    for words in ["-n 2 bin/script", "-n 2 bin/standard"] {
+        run(words).succeeded().silently().printed(["0 of 2", "1 of 2"]);
+    }
     run("-n 2 --keep-mpi bin/program").succeeded().printed(["0 of 1"; 2]);
 }
 

@@ -17,9 +17,10 @@ fn images(test: &str) -> &'static [usize] {
     match test {
         // Debian builds the library without failed images.
         _ if test.starts_with("image_fail") => &[],
+        // It writes to images that may not have started, and the project does not run it.
+        "increment_my_neighbor" => &[],
         "issue-515-mimic-mpi-gatherv" | "issue-552-send_by_ref-singleton" => &[2],
         "allocatable_p2p_event_post"
-        | "increment_my_neighbor"
         | "issue-422-send-get"
         | "sendget_convert_char_array"
         | "sendget_convert_nums"

@@ -30,9 +30,12 @@ pub fn scalapack(checks: &mut Checks) -> Result<()> {
     let (tests, libraries) = (root.join(LIB).join("scalapack/mpich-tests"), &libraries(&root));
     for ranks in APPLICATION_RANKS {
         checks.check(&format!("scalapack-{ranks}"), |prefix, directory| {
-            for entry in fs::read_dir(root.join("usr/share/scalapack"))? {
-                let entry = entry?;
-                std::os::unix::fs::symlink(entry.path(), directory.join(entry.file_name()))?;
+            let inputs = fs::read_dir(root.join("usr/share/scalapack"))?.flatten();
+            for entry in inputs.filter(|entry| entry.path().is_file()) {
+                fs::write(
+                    directory.join(entry.file_name()),
+                    without_estimates(&fs::read_to_string(entry.path())?),
+                )?;
             }
             let (job, mut total) =
                 (Job { libraries, ..Job::new(prefix, directory, ranks, TIME_LIMIT) }, 0);
@@ -51,6 +54,14 @@ pub fn scalapack(checks: &mut Checks) -> Result<()> {
         });
     }
     Ok(())
+}
+
+/// In 2.2.1 `p?lacon` branches on a variable that it never sets, so ranks part ways on any MPI.
+fn without_estimates(input: &str) -> String {
+    let edit = |line: &str| {
+        if line.contains("Test Cond. Est.") { "F\n".into() } else { format!("{line}\n") }
+    };
+    input.lines().map(edit).collect()
 }
 
 fn count(report: &str, verdict: &str) -> Option<usize> {

@@ -49,6 +49,10 @@ pub fn cart_map(
     newrank: Out<c_int>,
 ) -> Result {
     let comm = comm::intra(comm)?;
+    // As in MPICH, a grid with no room is no error here.
+    if dims.array(ndims.natural(MPI_ERR_DIMS)?)?.iter().map(Arg::get).min() == Some(0) {
+        return newrank.put(MPI_UNDEFINED);
+    }
     map_to_first(grid(ndims, dims, periods)?.size(), &comm, newrank)
 }
 

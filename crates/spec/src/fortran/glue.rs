@@ -69,7 +69,7 @@ fn exports(binding: Binding) -> String {
 
     let (name, signature) = (binding.specific_name(), c_signature(binding.form));
     let mut text = format!(
-        "#[inline(never)]\nunsafe extern \"C-unwind\" fn {name}({parameters}\
+        "#[inline(never)]\nunsafe extern \"C-unwind\" fn {name}({parameters}layout: Layout, \
          call: unsafe extern \"C-unwind\" fn{signature}){returns} {{ unsafe {{\n{}\n}} }}\n",
         body(binding)
     );
@@ -78,24 +78,28 @@ fn exports(binding: Binding) -> String {
     endings.extend(if binding.has_pointer_twin() { &["_cptr_", "_cptr__"][..] } else { &[] });
     let mut symbols = Vec::new();
     for prefix in ["", "P"] {
-        symbols.extend(endings.iter().map(|ending| (format!("{prefix}{name}{ending}"), prefix)));
+        let native = |ending| (format!("{prefix}{name}{ending}").to_lowercase(), prefix, "Native");
+        symbols.extend(endings.iter().map(native));
+        if binding.is_interoperable() {
+            symbols.push((format!("{prefix}{name}"), prefix, "Interoperable"));
+        }
     }
     if binding.style == Style::F08 {
         // As MPICH's module spells the profiling name.
-        symbols.push((format!("P{}_", name.replacen('_', "R_", 1)), "P"));
+        symbols.push((format!("P{}_", name.replacen('_', "R_", 1)).to_lowercase(), "P", "Native"));
     }
-    for (symbol, prefix) in symbols {
+    for (symbol, prefix, layout) in symbols {
         text += &format!(
-            "#[unsafe(no_mangle)]\npub unsafe extern \"C-unwind\" fn {}({parameters}){returns} {{ \
-             unsafe {{ {name}({arguments}c::{prefix}{}) }} }}\n",
-            symbol.to_lowercase(),
+            "#[unsafe(export_name = {symbol:?})]\n\
+             unsafe extern \"C-unwind\" fn export_{symbol}({parameters}){returns} {{ \
+             unsafe {{ {name}({arguments}Layout::{layout}, c::{prefix}{}) }} }}\n",
             binding.form.name()
         );
     }
     text
 }
 
-/// The helpers in the call's arguments write their results when the statement ends.
+/// The helpers in the call's arguments write their results when the statement ends, last to first.
 fn body(binding: Binding) -> String {
     let arguments = Vec::from_iter(binding.form.parameters().map(|it| argument(binding, it)));
     let call = format!("call({})", arguments.join(", "));
@@ -135,7 +139,8 @@ fn sections(binding: Binding) -> String {
     let parameters = Vec::from_iter(binding.parameters());
     // There a count is that of one rank's block, or the datatype is reduced.
     let is_collective =
-        parameters.iter().any(|(it, _)| it.name == "recvbuf") && !name.contains("endrecv");
+        parameters.iter().any(|(it, _)| it.name == "recvbuf" || it.name == "inoutbuf")
+            && !name.contains("endrecv");
     let may_copy = !binding.is_nonblocking()
         || (binding.has("request") && !binding.has("win") && !name.starts_with("MPI_P"));
     for (place, (parameter, _)) in
@@ -150,11 +155,10 @@ fn sections(binding: Binding) -> String {
         let is_one_address = name.ends_with("_end")
             || ["Get_address", "Free_mem", "Win_detach", "Fetch_and_op", "Compare_and_swap"]
                 .contains(&&name["MPI_".len()..]);
+        text += &format!("let {buffer} = Descriptor::new({buffer}, layout);\n");
         text += &match parameters[place + 1..] {
-            _ if is_one_address => format!("let {buffer} = section::first({buffer});\n"),
-            [(count, _), (datatype, kind), ..]
-                if kind.name == "datatype" && !is_collective && binding.is_nonblocking() =>
-            {
+            _ if is_one_address => format!("let {buffer} = {buffer}.base();\n"),
+            [(count, _), (datatype, kind), ..] if kind.name == "datatype" && !is_collective => {
                 let (width, count, datatype) =
                     (parameter_type(parameters[place + 1]), &count.name, &datatype.name);
                 format!(
@@ -196,12 +200,19 @@ fn argument(binding: Binding, (parameter, kind): (&Parameter, &Kind)) -> String 
         {
             let count =
                 parameter.length.as_ref().map_or("1".into(), |count| format!("read({count})"));
-            let step = if function.starts_with("MPI_Start") {
-                "Start"
-            } else if function.ends_with("_free") {
-                "Free"
-            } else {
-                "Complete"
+            let given = |names: &[&str]| {
+                let mut all = binding.parameters().map(|(it, _)| it.name.as_str());
+                all.find(|it| names.contains(it)).unwrap_or("null_mut()")
+            };
+            let step = match function {
+                "MPI_Start" | "MPI_Startall" => "Start".into(),
+                "MPI_Request_free" => "Free".into(),
+                _ => format!(
+                    "Complete(Completed {{ flag: {}, count: {}, indices: {} }})",
+                    given(&["flag"]),
+                    given(&["outcount"]),
+                    given(&["indx", "array_of_indices"])
+                ),
             };
             let watch = format!("Watch::new({it}, {count}, Step::{step}).get()");
             if parameter.is_pointer() { watch } else { format!("*{watch}") }

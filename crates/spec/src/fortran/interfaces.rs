@@ -75,10 +75,11 @@ impl Binding<'_> {
     }
 }
 
-/// The table has C's names, which differ in two places.
+/// The table has C's names, which differ in three places.
 fn dummy<'a>(binding: Binding, parameter: &'a Parameter) -> &'a str {
     match parameter.name.as_str() {
         "indx" => "index",
+        "error" => "err",
         "dest" if binding.name() == "MPI_Precv_init" => "source",
         name => name,
     }
@@ -105,12 +106,14 @@ fn body(binding: Binding, name: &str, role: Role) -> String {
         Vec::from_iter(dummies.chunks(4).map(|some| some.join(", "))).join(", &\n        ");
     let pointers =
         if lines.contains("C_PTR") { "      use iso_c_binding, only: C_PTR\n" } else { "" };
-    format!("    {unit} {name}({dummies})\n{pointers}      import\n{lines}    end {unit}\n")
+    let is_bound = role == Role::Procedure && binding.is_interoperable();
+    let linkage = if is_bound { format!(" &\n        ) C_NAME({name:?})") } else { ")".into() };
+    format!("    {unit} {name}({dummies}{linkage}\n{pointers}      import\n{lines}    end {unit}\n")
 }
 
 fn number(c_type: &str) -> &'static str {
     match c_type {
-        "double" => "double precision",
+        "double" => "real(selected_real_kind(15))",
         "MPI_Aint" => "integer(MPI_ADDRESS_KIND)",
         "MPI_Count" => "integer(MPI_COUNT_KIND)",
         "MPI_Offset" => "integer(MPI_OFFSET_KIND)",
@@ -176,7 +179,6 @@ fn attributes(binding: Binding, parameter: &Parameter, kind: &Kind) -> String {
     let is_written_later = binding.has("request")
         && ["newcomm", "flag"].contains(&&*parameter.name)
         && name.contains("_Comm_");
-    let is_in_use = is_buffer
-        && (binding.is_nonblocking() || name.ends_with("_end") || name == "MPI_Get_address");
+    let is_in_use = is_buffer && binding.is_interoperable();
     format!("{intent}{}", if is_written_later || is_in_use { ", asynchronous" } else { "" })
 }

@@ -127,6 +127,15 @@ impl<'a> Binding<'a> {
         self.parameters().filter(|(_, kind)| kind.passing == Passing::Callback).map(|(it, _)| it)
     }
 
+    /// Whether a buffer's own address matters. Unless the interface is `bind(C)`, gfortran passes a
+    /// copy of a section such as `points%x`, which is gone when the call returns.
+    fn is_interoperable(self) -> bool {
+        let name = self.name();
+        let is_later =
+            name.ends_with("_end") || ["MPI_Get_address", "MPI_Free_mem"].contains(&name);
+        self.style == Style::F08 && self.has("buffer") && (self.is_nonblocking() || is_later)
+    }
+
     /// Whether the library may use a buffer after the call has returned.
     fn is_nonblocking(self) -> bool {
         let name = self.name();
