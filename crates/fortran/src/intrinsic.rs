@@ -1,10 +1,6 @@
 //! The procedures that have no C function behind them.
 
-use std::ffi::c_int;
-
-use crate::abi::MPI_SUCCESS;
-use crate::argument::{Ref, report};
-use crate::descriptor::{Descriptor, Layout};
+use crate::argument::Ref;
 
 /// Exports a predefined callback whose attributes are of the type `$width`.
 macro_rules! predefined {
@@ -68,8 +64,6 @@ macro_rules! comparison {
     };
 }
 
-pub(crate) use {comparison, predefined};
-
 /// `MPI_F_sync_reg` works by being a call that the program's compiler cannot see into.
 macro_rules! sync_reg {
     ($($name:ident)+) => {$(
@@ -80,11 +74,22 @@ macro_rules! sync_reg {
 
 sync_reg!(mpi_f_sync_reg_ mpi_f_sync_reg__ mpi_f_sync_reg_f08ts_);
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mpi_sizeof_f08ts_(variable: Ref, size: &mut c_int, ierror: Ref) {
-    // SAFETY: the call's promise.
-    unsafe {
-        *size = Descriptor::new(variable, Layout::Native).element_bytes() as c_int;
-        report(ierror, MPI_SUCCESS);
-    }
+/// Exports `MPI_Sizeof` for a scalar or array of `$bytes`, or else for a descriptor.
+macro_rules! sizeof {
+    ($symbol:literal, $bytes:expr) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            unsafe extern "C" fn it(variable: Ref, size: &mut c_int, ierror: Ref) {
+                // SAFETY: the call's promise.
+                unsafe {
+                    let described =
+                        || Descriptor::new(variable, Layout::Native).element_bytes() as c_int;
+                    *size = Option::unwrap_or_else($bytes, described);
+                    report(ierror, MPI_SUCCESS);
+                }
+            }
+        };
+    };
 }
+
+pub(crate) use {comparison, predefined, sizeof};

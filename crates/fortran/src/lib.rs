@@ -39,7 +39,7 @@ mod exports {
     use crate::attribute::{self, Found};
     use crate::closure::Closure;
     use crate::descriptor::{Descriptor, Layout};
-    use crate::intrinsic::{comparison, predefined};
+    use crate::intrinsic::{comparison, predefined, sizeof};
     use crate::pending::{Completed, Step, Watch};
     use crate::section::{Fallback, Hearer, Sections};
     use crate::text::{self, Length, Table, TextOut, Words};

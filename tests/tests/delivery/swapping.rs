@@ -59,3 +59,20 @@ fn a_profiling_library_stays_in_front() {
         .script("echo ${LD_PRELOAD%%:*} ${LD_PRELOAD##*/}");
     job.run().succeeded().printed(["libm.so.6 libmpicxx.so.12"]);
 }
+
+/// The modules of later builds suit only later compilers than Debian 12's.
+#[test]
+fn programs_of_mpichs_modules_run() {
+    let mpich = xtask::venv::conda("mpich=4.3.2=h23078de_105").unwrap();
+    let command = "gfortran -DPORTABLE -ffree-line-length-none @ -lmpifort -lmpi";
+    for (file, cases) in [
+        ("classic.F90", ["strings", "requests", "attributes", "sentinels"]),
+        ("modern.F90", ["basics", "messages", "collectives", "windows"]),
+    ] {
+        let directory = built_against(&mpich, command, fortran::source(file));
+        for case in cases {
+            let job = mpiexec("-n 2 bin/program").arg(case).current_dir(&directory);
+            job.run().succeeded().silently().printed(["passed"; 2]);
+        }
+    }
+}

@@ -37,11 +37,16 @@ fn judge(report: &str, ranks: usize) -> Result<String> {
         .skip_while(|line| !line.starts_with("# List of Benchmarks to run"))
         .skip(2)
         .map_while(|line| line.strip_prefix("# "))
+        // Some have remarks below them.
+        .filter(|name| !name.starts_with(' '))
         .collect();
     ensure!(!listed.is_empty(), "it listed no benchmarks");
+    let is_unfit =
+        |name| report.contains(&format!("Benchmark {name} is invalid for {ranks} processes"));
+    let listed = Vec::from_iter(listed.into_iter().filter(|name| !is_unfit(*name)));
     for name in &listed {
-        let heading = format!("# Benchmarking {name}");
-        ensure!(lines().any(|line| line == heading), "{name} did not run");
+        let is_heading = |line: &str| line.split(' ').take(3).eq(["#", "Benchmarking", name]);
+        ensure!(lines().any(is_heading), "{name} did not run");
     }
     for line in [&format!("# #processes = {ranks}"), "# All processes entering MPI_Finalize"] {
         ensure!(lines().any(|printed| printed == line), "it did not print `{line}`");
@@ -57,7 +62,8 @@ fn judge(report: &str, ranks: usize) -> Result<String> {
 mod tests {
     use super::judge;
 
-    const REPORT: &str = "# List of Benchmarks to run:\n\n# Bcast\n# Barrier\n\n\
+    const REPORT: &str = "# List of Benchmarks to run:\n\n# Bcast\n#     A remark\n# Barrier\n\
+        # Stencil\n\n# !! Benchmark Stencil is invalid for 2 processes !!\n\
         # Benchmarking Bcast \n# #processes = 2 \n 4 20 0.5\n# Benchmarking Barrier \n\
         # All processes entering MPI_Finalize\n";
 
@@ -65,7 +71,7 @@ mod tests {
     fn only_a_whole_report_passes() {
         assert_eq!(judge(REPORT, 2).unwrap(), "2 benchmarks ran to their end");
         assert!(judge(REPORT, 4).is_err());
-        for part in ["List of", "Benchmarking Barrier", "MPI_Finalize"] {
+        for part in ["List of", "Benchmarking Barrier", "is invalid", "MPI_Finalize"] {
             assert!(judge(&REPORT.replace(part, ""), 2).is_err(), "{part}");
         }
         assert!(judge(&REPORT.replace("20 0.5", "time-out."), 2).is_err());

@@ -1,7 +1,7 @@
 //! The exports of `libmpifort`. Each converts its arguments with the helpers of `crates/fortran`,
 //! and calls the C function of its name, so that a profiling library sees the call once.
 
-use super::{Binding, Style, bindings, constants, handle_types, is_handle};
+use super::{Binding, Style, bindings, intrinsics};
 use crate::rust::{parameter_type, return_type};
 use crate::table::{Direction, Form, Kind, Parameter, Passing, Table};
 
@@ -13,31 +13,7 @@ pub fn glue(table: &Table) -> String {
     for style in [Style::Classic, Style::F08] {
         text.extend(bindings(table, style).map(exports));
     }
-    for (name, _) in constants::callbacks(table) {
-        let name = name.to_lowercase();
-        let names =
-            [format!("{name}_"), format!("{name}__"), format!("__mpi_f08_callbacks_MOD_{name}")];
-        let kind = ["dup", "null_copy", "null_delete", "conversion"]
-            .into_iter()
-            .find(|it| name.contains(it));
-        let kind = kind.expect("a known kind of callback");
-        let width = if name == "mpi_dup_fn" { "c_int" } else { "isize" };
-        text.extend(names.map(|name| format!("predefined!({kind}, {name:?}, {width});\n")));
-    }
-    // gfortran's names for what MPICH's modules define, which programs built against them import.
-    for handle in handle_types(table).map(str::to_lowercase) {
-        for (name, is_equal) in [("eq", true), ("neq", false)] {
-            let names =
-                [format!("{handle}_{name}_"), format!("__mpi_f08_types_MOD_{handle}_{name}")];
-            text.extend(names.map(|name| format!("comparison!({name:?}, {is_equal});\n")));
-        }
-    }
-    for (name, _, value) in constants::numbers(table).filter(|(_, c_type, _)| is_handle(c_type)) {
-        let symbol = format!("__mpi_f08_compile_constants_MOD_{}", name.to_lowercase());
-        text +=
-            &format!("#[unsafe(export_name = {symbol:?})]\nstatic F08_{name}: c_int = {value};\n");
-    }
-    text
+    text + &intrinsics::exports(table)
 }
 
 fn c_signature(form: Form) -> String {

@@ -3,6 +3,7 @@
 mod constants;
 mod glue;
 mod interfaces;
+mod intrinsics;
 
 pub use glue::glue;
 
