@@ -107,6 +107,16 @@ CASE(any_datatype_serves_at_either_end)
     }
 }
 
+CASE(bytes_add_up)
+{
+    struct window w = open_window(CREATED, 2);
+    MPI_Win_fence(0, w.win);
+    CHECK_OK(MPI_Accumulate((char[]){3, 4}, 2, MPI_BYTE, 0, 0, 2, MPI_BYTE, MPI_SUM, w.win));
+    MPI_Win_fence(0, w.win);
+    CHECK_EQ(((char *)w.base)[1], rank ? 0 : 4 * size);
+    close_window(&w);
+}
+
 CASE(pairs_with_padding_are_combined)
 {
     enum { PAIRS = 1000 };

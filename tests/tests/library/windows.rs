@@ -8,6 +8,7 @@ cases! {
     windows {
         every_size_moves_in_every_epoch: everywhere [1, 3];
         any_datatype_serves_at_either_end: everywhere [2];
+        bytes_add_up: everywhere [2];
         pairs_with_padding_are_combined: everywhere [3];
         accumulates_are_atomic: everywhere [3];
         locks_exclude_each_other: everywhere [4];

@@ -75,7 +75,7 @@ impl Remote {
         );
         let origin = &if op == Op::NoOp { Buffer::empty() } else { origin()? };
         self.operate(Operation::Accumulate { origin, op, result }, |datatype| {
-            Kernel::new(op, datatype).map(drop).map_err(|cause| Error::from(cause).about(name))
+            Kernel::accumulating(op, datatype).map(drop).map_err(|cause| Error::from(cause).about(name))
         })
     }
 }

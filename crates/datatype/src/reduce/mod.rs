@@ -84,6 +84,13 @@ impl Kernel {
         }))
     }
 
+    /// For one-sided calls, in which MPICH takes bytes for numbers, and mpi4py relies on that.
+    #[inline]
+    pub fn accumulating(op: Op, datatype: &Datatype) -> Result<Kernel, Error> {
+        let is_bytes = datatype.uniform() == Some(Basic::Byte);
+        Self::new(op, if is_bytes { Datatype::basic(Basic::Uint8) } else { datatype })
+    }
+
     /// `out[i] = left[i] op right[i]` for `count` items. Gaps in `out` are not touched.
     ///
     /// # Safety
