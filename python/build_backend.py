@@ -14,7 +14,9 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-VERSION = re.findall(r'^version = "(.+)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE)[0]
+VERSION = re.findall(
+    r'^version = "(.+)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE
+)[0]
 NAME = f"muster_mpi-{VERSION}"
 METADATA = f"""\
 Metadata-Version: 2.1
@@ -25,21 +27,29 @@ Requires-Python: >=3.9
 Provides-Extra: ulfm
 Requires-Dist: mpi4py>=4; extra == "ulfm"
 """
-WRAPPER = '#!/bin/sh\nself=$(readlink -f -- "$0") && exec "${{self%/*}}/muster" {name} "$@"\n'
+WRAPPER = (
+    '#!/bin/sh\nself=$(readlink -f -- "$0") && exec "${{self%/*}}/muster" {name} "$@"\n'
+)
 
 
 def build_wheel(
-    wheel_directory: str, config_settings: object = None, metadata_directory: object = None
+    wheel_directory: str,
+    config_settings: object = None,
+    metadata_directory: object = None,
 ) -> str:
     with tempfile.TemporaryDirectory() as prefix:
-        subprocess.run(["cargo", "xtask", "install", "--prefix", prefix], cwd=ROOT, check=True)
+        subprocess.run(
+            ["cargo", "xtask", "install", "--prefix", prefix], cwd=ROOT, check=True
+        )
         return pack(Path(prefix), Path(wheel_directory))
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     archive = Path(sdist_directory, f"{NAME}.tar.gz").resolve()
     options = [f"--prefix={NAME}/", f"--add-virtual-file={NAME}/PKG-INFO:{METADATA}"]
-    subprocess.run(["git", "archive", *options, "-o", archive, "HEAD"], cwd=ROOT, check=True)
+    subprocess.run(
+        ["git", "archive", *options, "-o", archive, "HEAD"], cwd=ROOT, check=True
+    )
     return archive.name
 
 
@@ -61,7 +71,10 @@ def contents(path: Path) -> bytes:
 
 def pack(prefix: Path, directory: Path) -> str:
     files = {
-        f"{NAME}.data/data/{path.relative_to(prefix)}": (contents(path), path.stat().st_mode)
+        f"{NAME}.data/data/{path.relative_to(prefix)}": (
+            contents(path),
+            path.stat().st_mode,
+        )
         for path in sorted(prefix.rglob("*"))
         if path.is_file() and not path.is_relative_to(prefix / "lib/muster")
     }
@@ -75,11 +88,16 @@ def pack(prefix: Path, directory: Path) -> str:
         if path.is_file()
     }
     texts[f"{NAME}.dist-info/METADATA"] = METADATA
-    texts[f"{NAME}.dist-info/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
+    texts[f"{NAME}.dist-info/WHEEL"] = (
+        f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
+    )
     plain = stat.S_IFREG | 0o644
     files |= {name: (text.encode(), plain) for name, text in texts.items()}
     record = f"{NAME}.dist-info/RECORD"
-    lines = [f"{name},sha256={digest(data)},{len(data)}\n" for name, (data, _) in files.items()]
+    lines = [
+        f"{name},sha256={digest(data)},{len(data)}\n"
+        for name, (data, _) in files.items()
+    ]
     files[record] = ("".join([*lines, f"{record},,\n"]).encode(), plain)
 
     wheel = directory / f"{NAME}-{tag}.whl"

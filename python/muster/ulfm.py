@@ -35,11 +35,17 @@ _T = TypeVar("_T")
 _Comm = TypeVar("_Comm", bound=MPI.Comm)
 
 if "Muster" not in MPI.Get_library_version():
-    raise ImportError(f"mpi4py has loaded another MPI: {MPI.Get_library_version().splitlines()[0]}")
+    raise ImportError(
+        f"mpi4py has loaded another MPI: {MPI.Get_library_version().splitlines()[0]}"
+    )
 
 # A search from mpi4py's own module finds the library that it uses, of either ABI.
 _library = ctypes.CDLL(MPI.__file__)
-_Handle = ctypes.c_uint if MPI._sizeof(MPI.Comm) == ctypes.sizeof(ctypes.c_uint) else ctypes.c_size_t
+_Handle = (
+    ctypes.c_uint
+    if MPI._sizeof(MPI.Comm) == ctypes.sizeof(ctypes.c_uint)
+    else ctypes.c_size_t
+)
 
 
 def _call(name: str, comm: MPI.Comm, *arguments: object) -> None:
@@ -50,7 +56,11 @@ def _call(name: str, comm: MPI.Comm, *arguments: object) -> None:
 
 def is_failure(error: MPI.Exception) -> bool:
     """Whether a death or a revocation caused this error."""
-    return error.Get_error_class() in (ERR_PROC_FAILED, ERR_PROC_FAILED_PENDING, ERR_REVOKED)
+    return error.Get_error_class() in (
+        ERR_PROC_FAILED,
+        ERR_PROC_FAILED_PENDING,
+        ERR_REVOKED,
+    )
 
 
 def revoke(comm: MPI.Comm) -> None:
@@ -107,7 +117,9 @@ class Pending(Generic[_T]):
     def __init__(self, request: int, result: Callable[[], _T]) -> None:
         self.request = MPI.Request.fromhandle(request)
         self._result = result
-        self._in_flight.difference_update([it for it in self._in_flight.copy() if not it.request])
+        self._in_flight.difference_update(
+            [it for it in self._in_flight.copy() if not it.request]
+        )
         self._in_flight.add(self)
 
     def wait(self) -> _T:

@@ -61,8 +61,8 @@ pub struct Completed {
 
 impl Completed {
     fn includes(self, place: usize) -> bool {
-        // SAFETY: the call's promise, made to `Watch::new`. The indices count from 1 by now.
         let int = |argument: Ref, at| {
+            // SAFETY: the call's promise, made to `Watch::new`. The indices count from 1 by now.
             (!argument.is_null()).then(|| unsafe { *argument.cast::<c_int>().add(at) })
         };
         let count = int(self.count, 0).map_or(1, |count| count.max(0) as usize);

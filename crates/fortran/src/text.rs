@@ -8,10 +8,10 @@ use crate::argument::{Place, Ref, read};
 use crate::{c, sentinel};
 
 unsafe fn bytes<'a>(text: Ref, length: usize) -> &'a mut [u8] {
-    // SAFETY: the call's promise. An empty string may have any address.
     if length == 0 {
         &mut []
     } else {
+        // SAFETY: the call's promise. An empty string may have any address.
         unsafe { std::slice::from_raw_parts_mut(text.cast(), length) }
     }
 }
@@ -114,10 +114,10 @@ impl Words {
     }
 
     pub unsafe fn arguments(array: Ref, length: usize) -> Self {
-        // SAFETY: the call's promise.
         if sentinel::is_no_argv(array) {
             Self::default()
         } else {
+            // SAFETY: the call's promise.
             unsafe { Self::until_blank(array, length, 1) }
         }
     }

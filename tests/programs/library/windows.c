@@ -289,6 +289,18 @@ CASE(large_datatypes_need_little_memory)
     close_window(&w);
 }
 
+CASE(the_null_process_stands_for_the_first_part_even_out_of_reach)
+{
+    char memory[16], *base;
+    int unit;
+    MPI_Aint bytes;
+    MPI_Win win;
+    MPI_Win_create(memory, 8 + rank, 1, MPI_INFO_NULL, WORLD, &win);
+    CHECK_OK(MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &base));
+    CHECK_EQ(bytes, rank ? 0 : 8);
+    MPI_Win_free(&win);
+}
+
 CASE(shared_parts_adjoin_or_are_aligned)
 {
     MPI_Win win;

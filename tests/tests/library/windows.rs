@@ -17,6 +17,7 @@ cases! {
         passive_target_ends_while_the_target_is_outside: everywhere [2];
         a_long_epoch_needs_little_memory: capped [2];
         large_datatypes_need_little_memory: once [2];
+        the_null_process_stands_for_the_first_part_even_out_of_reach: once [2];
         shared_parts_adjoin_or_are_aligned: everywhere [6];
         mistakes_reach_the_windows_handler: everywhere [1, 2];
         one_too_big_for_memory_fails_everywhere: everywhere [1, 3];

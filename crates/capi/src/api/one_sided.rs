@@ -75,7 +75,9 @@ impl Remote {
         );
         let origin = &if op == Op::NoOp { Buffer::empty() } else { origin()? };
         self.operate(Operation::Accumulate { origin, op, result }, |datatype| {
-            Kernel::accumulating(op, datatype).map(drop).map_err(|cause| Error::from(cause).about(name))
+            Kernel::accumulating(op, datatype)
+                .map(drop)
+                .map_err(|cause| Error::from(cause).about(name))
         })
     }
 }

@@ -143,7 +143,7 @@ pub fn win_shared_query<N: Int>(
     ensure!(window.flavor() != Flavor::Dynamic, MPI_ERR_RMA_FLAVOR, "win is a dynamic window");
     let group = window.comm().group();
     let (base, len, unit) = window.part(match rank.get() {
-        MPI_PROC_NULL => (0..group.size()).find(|&rank| window.part(rank).1 > 0).unwrap_or(0),
+        MPI_PROC_NULL => window.first_with_memory().unwrap_or(0),
         _ => check::rank(rank, group, MPI_ERR_RANK)?,
     });
     size.set(len as MPI_Aint);

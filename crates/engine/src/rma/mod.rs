@@ -86,6 +86,11 @@ impl Window {
         (std::ptr::with_exposed_provenance_mut(base), size, disp_unit)
     }
 
+    /// The lowest rank that gave the window any memory, near or not.
+    pub fn first_with_memory(&self) -> Option<usize> {
+        self.parts.iter().position(|part| part.size > 0)
+    }
+
     /// The error that a member's death gives, if it is known to be dead.
     #[inline]
     fn check_alive(&self, rank: usize) -> Result<()> {

@@ -114,7 +114,8 @@ pub fn combine(target: &Buffer, origin: &Buffer, op: Op) -> crate::Result<()> {
         (Op::NoOp, _) | (_, None) => return Ok(()),
         (_, Some(basic)) => basic,
     };
-    let kernel = Kernel::accumulating(op, Datatype::basic(basic)).expect("the origin has checked it");
+    let kernel =
+        Kernel::accumulating(op, Datatype::basic(basic)).expect("the origin has checked it");
     let count = match origin.datatype().predefined() {
         Some(own) if own == basic => origin.count(),
         _ => origin.size() / basic.size(),

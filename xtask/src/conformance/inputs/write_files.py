@@ -11,13 +11,17 @@ own = slice(240 * world.rank // world.size, 240 * (world.rank + 1) // world.size
 
 with h5py.File("table.h5", "w", driver="mpio", comm=world) as hdf5:
     hdf5.attrs["ranks"] = world.size
-    packed = hdf5.create_dataset("table", table.shape, "f8", chunks=(32, 16), compression="gzip")
+    packed = hdf5.create_dataset(
+        "table", table.shape, "f8", chunks=(32, 16), compression="gzip"
+    )
     with packed.collective:
         packed[own] = table[own]
     turns = slice(world.rank, None, world.size)
     hdf5.create_dataset("independent", table.shape, "f8")[turns] = table[turns]
 
-with netCDF4.Dataset("table.nc", "w", parallel=True, comm=world, info=MPI.Info()) as netcdf:
+with netCDF4.Dataset(
+    "table.nc", "w", parallel=True, comm=world, info=MPI.Info()
+) as netcdf:
     netcdf.ranks = world.size
     netcdf.createDimension("row", None)
     netcdf.createDimension("column", 50)
