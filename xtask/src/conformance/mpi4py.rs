@@ -19,11 +19,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(900);
 const RANKS: [usize; 4] = [1, 2, 3, 5];
 
 /// What runs unless the whole matrix is asked for.
-const REPRESENTATIVE: [(Abi, Transport, usize); 3] = [
-    (Abi::Mpich, Transport::Shm, 3),
-    (Abi::Standard, Transport::Shm, 1),
-    (Abi::Standard, Transport::Tcp, 2),
-];
+const REPRESENTATIVE: [(Abi, Transport, usize); 2] =
+    [(Abi::Mpich, Transport::Shm, 2), (Abi::Standard, Transport::Tcp, 2)];
 
 /// It fails on MPICH too: the wheel treats eight optional Fortran types as null.
 const NOT_ON_THE_WHEEL: &str = "test_mpiabi.TestMPIABI.testGetFortranInfo";
