@@ -15,7 +15,8 @@ use crate::venv::venv;
 
 const VERSION: &str = "4.1.2";
 const NUMPY: &str = "numpy==2.4.6";
-const TIME_LIMIT: Duration = Duration::from_secs(900);
+/// For each rank, since they may all share a core.
+const TIME_LIMIT: Duration = Duration::from_secs(450);
 const RANKS: [usize; 4] = [1, 2, 3, 5];
 
 /// What runs unless the whole matrix is asked for.
@@ -26,11 +27,8 @@ const REPRESENTATIVE: [(Abi, Transport, usize); 2] =
 const NOT_ON_THE_WHEEL: &str = "test_mpiabi.TestMPIABI.testGetFortranInfo";
 
 /// The tests that rank 0 skips on MPICH 5.0.2.
-fn skips_of_mpich(abi: Abi, ranks: usize) -> usize {
-    match (abi, ranks) {
-        (_, 1) => 160,
-        _ => 75,
-    }
+fn skips_of_mpich(ranks: usize) -> usize {
+    if ranks == 1 { 160 } else { 75 }
 }
 
 fn requirement() -> String {
@@ -49,9 +47,10 @@ pub fn run(checks: &mut Checks, whole_matrix: bool) -> Result<()> {
         {
             let name = format!("mpi4py-{}-{}-{ranks}", label(abi), transport.name());
             checks.check(&name, |prefix, directory| {
-                let job = Job { abi, transport, ..Job::new(prefix, directory, ranks, TIME_LIMIT) };
+                let limit = TIME_LIMIT * ranks as u32;
+                let job = Job { abi, transport, ..Job::new(prefix, directory, ranks, limit) };
                 let (passed, skipped) = tallies(&job.run(&python, &arguments)?)?[0];
-                let most = skips_of_mpich(abi, ranks);
+                let most = skips_of_mpich(ranks);
                 ensure!(skipped <= most, "rank 0 skipped {skipped} tests, and on MPICH {most}");
                 Ok(format!("rank 0 passed {passed} tests and skipped {skipped} (MPICH: {most})"))
             });
