@@ -86,7 +86,7 @@ pub(crate) struct Network {
     pub dead: Vec<bool>,
     /// The events that each process has taken.
     pub taken: Vec<u64>,
-    /// Whether a revocation or a death is among them.
+    /// Whether a whole revocation or a death is among them.
     pub stopped: Vec<bool>,
     /// The messages of collectives and agreements so far.
     pub collective_frames: usize,
@@ -203,12 +203,22 @@ pub(crate) struct Endpoint {
     conditions: Conditions,
     reserved: Option<(Process, Vec<u8>)>,
     received: Vec<u8>,
+    /// By sender, how much has come of a revocation that takes several frames.
+    revocation_bytes: FxHashMap<Process, usize>,
 }
 
 impl Endpoint {
     pub fn new(network: &Arc<Mutex<Network>>, me: Process, bell: Arc<dyn Doorbell>) -> Self {
         let (network, conditions) = (Arc::clone(network), lock(network).conditions);
-        Self { network, me, bell, conditions, reserved: None, received: Vec::new() }
+        Self {
+            network,
+            me,
+            bell,
+            conditions,
+            reserved: None,
+            received: Vec::new(),
+            revocation_bytes: FxHashMap::default(),
+        }
     }
 
     /// A copy that is denied may have been done in part.
@@ -260,9 +270,13 @@ impl Transport for Endpoint {
         }
         let delivery = network.inboxes[self.me.index()].pop_front()?;
         network.taken[self.me.index()] += 1;
-        network.stopped[self.me.index()] |= match delivery {
-            Delivery::Frame(_, header, _) => Purpose::of(header) == Purpose::Revocation,
-            _ => matches!(delivery, Delivery::Death(_)),
+        network.stopped[self.me.index()] |= match &delivery {
+            Delivery::Frame(from, header, part) if Purpose::of(*header) == Purpose::Revocation => {
+                let taken = self.revocation_bytes.entry(*from).or_default();
+                *taken = (*taken + part.len()) % Purpose::notice_bytes(*header);
+                *taken == 0
+            }
+            other => matches!(other, Delivery::Death(_)),
         };
         Some(match delivery {
             Delivery::Death(process) => Event::Died(process),

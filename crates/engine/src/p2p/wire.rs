@@ -161,6 +161,11 @@ impl Purpose {
             _ => Self::Other,
         }
     }
+
+    /// The length of the whole notice that a frame is part of.
+    pub fn notice_bytes(header: muster_transport::Header) -> usize {
+        Header::decode(header).number as usize
+    }
 }
 
 /// The payload of every frame that carries no user data. [`Kind`] says which fields count.
