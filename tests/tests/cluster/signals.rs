@@ -11,7 +11,10 @@ fn the_first_cause_on_any_host_is_the_jobs_status() {
     let script = "test $PMI_RANK = 2 && echo last words && exit 3; exec sleep 1000";
     let outcome = cluster.mpiexec("-H h0,h1,h2 -print-all-exitcodes").script(script).run();
     outcome.exited_with(3).printed(["last words"]);
-    outcome.mentioned(&["rank 2 on h2 exited with status 3\n", "[h0] 137 [h1] 137 [h2] 3"]);
+    outcome.mentioned(&[
+        "rank 2 on h2 exited with status 3 without calling Muster's MPI_Init\n",
+        "[h0] 137 [h1] 137 [h2] 3",
+    ]);
     let outcome = cluster.mpiexec("-H h1,h2 --timeout 1 sleep 1000").run();
     outcome.exited_with(110).said(&["time limit of 1 s"]);
     cluster.assert_nothing_is_left();

@@ -38,7 +38,9 @@ use crate::{Event, Header, Landing, Process};
 /// The pauses between polls of a provider that cannot wake a sleeper. They grow while it is idle.
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
 const BUSY_NAP: Duration = Duration::from_millis(1);
-const LONGEST_NAP: Duration = Duration::from_millis(8);
+const RETRY_NAP: Duration = Duration::from_millis(8);
+/// A wake-up can cost over 0.1 ms of CPU time in a virtual machine.
+const LONGEST_NAP: Duration = Duration::from_millis(32);
 
 /// What a slot that the provider holds is doing.
 #[derive(Clone, Copy)]
@@ -154,7 +156,8 @@ impl Ofi {
         if is_retrying || self.wait.is_none() || !self.endpoint.may_sleep() {
             if self.alarm.is_none() {
                 let is_busy = self.posted > 0 || self.peers.values().any(|it| !it.lent.is_empty());
-                self.nap = (2 * self.nap).min(if is_busy { BUSY_NAP } else { LONGEST_NAP });
+                let when_idle = if is_retrying { RETRY_NAP } else { LONGEST_NAP };
+                self.nap = (2 * self.nap).min(if is_busy { BUSY_NAP } else { when_idle });
             }
             self.wake_by(now, now + self.nap);
         }

@@ -155,7 +155,7 @@ impl Ofi {
                     self.stalled.insert(to);
                     // A thread that sleeps already does not know that it has to try again.
                     let now = Instant::now();
-                    self.wake_by(now, now + super::LONGEST_NAP);
+                    self.wake_by(now, now + super::RETRY_NAP);
                     break;
                 }
             }
