@@ -23,6 +23,9 @@ const RANKS: [usize; 4] = [1, 2, 3, 5];
 const REPRESENTATIVE: [(Abi, Transport, usize); 2] =
     [(Abi::Mpich, Transport::Shm, 2), (Abi::Standard, Transport::Tcp, 2)];
 
+/// Its loops in Python take much of the suite's time, and send nothing.
+const SLOW_AND_LOCAL: &str = "test_util_dtlib";
+
 /// It fails on MPICH too: the wheel treats eight optional Fortran types as null.
 const NOT_ON_THE_WHEEL: &str = "test_mpiabi.TestMPIABI.testGetFortranInfo";
 
@@ -40,7 +43,7 @@ pub fn run(checks: &mut Checks, whole_matrix: bool) -> Result<()> {
     let main = sources(&wheel, &checks.directory)?.join("test/main.py");
     for abi in Abi::ALL {
         let python = if abi == Abi::Mpich { wheel.clone() } else { build(checks, abi)? };
-        let arguments = arguments(&main, abi);
+        let arguments = arguments(&main, abi, whole_matrix);
         let mixes = Transport::ALL.into_iter().flat_map(|it| RANKS.map(|ranks| (abi, it, ranks)));
         for (_, transport, ranks) in
             mixes.filter(|mix| whole_matrix || REPRESENTATIVE.contains(mix))
@@ -59,8 +62,11 @@ pub fn run(checks: &mut Checks, whole_matrix: bool) -> Result<()> {
     Ok(())
 }
 
-fn arguments(main: &Path, abi: Abi) -> Vec<OsString> {
+fn arguments(main: &Path, abi: Abi, whole_matrix: bool) -> Vec<OsString> {
     let mut arguments = vec![main.into(), "--verbose".into(), "--no-builddir".into()];
+    if !whole_matrix {
+        arguments.extend(["-e".into(), SLOW_AND_LOCAL.into()]);
+    }
     if abi == Abi::Mpich {
         arguments.extend(["-x".into(), NOT_ON_THE_WHEEL.into()]);
     }
