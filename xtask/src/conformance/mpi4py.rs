@@ -20,8 +20,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(450);
 const RANKS: [usize; 4] = [1, 2, 3, 5];
 
 /// What runs unless the whole matrix is asked for.
-const REPRESENTATIVE: [(Abi, Transport, usize); 2] =
-    [(Abi::Mpich, Transport::Shm, 2), (Abi::Standard, Transport::Tcp, 2)];
+const REPRESENTATIVE: [(Abi, Transport, usize); 1] = [(Abi::Mpich, Transport::Shm, 2)];
 
 /// Its loops in Python take much of the suite's time, and send nothing.
 const SLOW_AND_LOCAL: &str = "test_util_dtlib";
