@@ -47,6 +47,11 @@ pub fn world() -> Option<&'static World> {
     WORLD.get()
 }
 
+/// That of the world, or else of the sessions.
+pub fn thread_level() -> c_int {
+    world().map_or_else(runtime::thread_level, |world| world.thread_level)
+}
+
 pub fn is_finalized() -> bool {
     world().is_some_and(|world| world.is_finalized.load(Ordering::Acquire))
 }
@@ -59,7 +64,7 @@ pub fn start_world(thread_level: c_int) -> Result {
     }
     let main_thread = thread::current().id();
     WORLD.get_or_init(|| World { thread_level, main_thread, is_finalized: false.into() });
-    *info::ENV.lock() = info::Info::initialized_environment();
+    *info::ENV.lock() = info::initialized_environment();
     Ok(())
 }
 
@@ -88,13 +93,13 @@ pub fn start_session() -> Result<c_int> {
     if !runtime::has_reached(Phase::Running) {
         // A later session may ask for any level.
         runtime::start(MPI_THREAD_MULTIPLE)?;
-        *info::ENV.lock() = info::Info::initialized_environment();
+        *info::ENV.lock() = info::initialized_environment();
         let pid = std::ptr::without_provenance_mut(std::process::id() as usize);
         // SAFETY: the library is never unloaded, and the argument is only a number.
         unsafe { on_exit(leave_at_exit, pid) };
     }
     *sessions += 1;
-    Ok(runtime::get().thread_level)
+    Ok(runtime::thread_level())
 }
 
 pub fn end_session() {

@@ -2,24 +2,17 @@
 
 use std::ffi::c_int;
 use std::io::Write;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use muster_bootstrap::abroad::Terms;
-use muster_bootstrap::{InitialErrhandler, Membership, Settings};
-use muster_engine::{Background, Config, Engine, Process};
-use parking_lot::Mutex;
+use muster_bootstrap::InitialErrhandler;
+use muster_engine::Engine;
+use muster_runtime::{Runtime, Threads};
 
 use crate::abi::*;
-use crate::api::{self, Parents};
-use crate::code;
 use crate::error::{Error, Result, error};
 use crate::object::comm;
-
-/// From this size on, one copy by the kernel beats two through shared memory.
-const DIRECT_THRESHOLD: usize = 16 << 10;
-const LAST_ANSWERS_DELAY: Duration = Duration::from_millis(10);
+use crate::{api, code};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 #[repr(u8)]
@@ -30,36 +23,9 @@ pub enum Phase {
     Finalized,
 }
 
-pub struct Runtime {
-    pub engine: Arc<Engine>,
-    pub membership: Membership,
-    pub settings: Settings,
-    pub thread_level: c_int,
-    pub terms: Terms,
-    pub parents: Parents,
-    background: Mutex<Option<Background>>,
-    background_delay: Duration,
-}
-
-impl Runtime {
-    /// Starts the background thread, unless it runs or is not wanted. A process with no peer has
-    /// no use for it.
-    pub fn expect_peers(&self) -> Result {
-        let mut background = self.background.lock();
-        if background.is_none() && !self.background_delay.is_zero() {
-            let explain = |cause| {
-                let advice = "MUSTER_BACKGROUND_DELAY=0 needs none";
-                error!(MPI_ERR_OTHER, "cannot start a thread: {cause} ({advice})")
-            };
-            *background =
-                Some(Background::start(&self.engine, self.background_delay).map_err(explain)?);
-        }
-        Ok(())
-    }
-}
-
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Fresh as u8);
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+static THREAD_LEVEL: AtomicI32 = AtomicI32::new(MPI_THREAD_SINGLE);
 /// Whether the engine keeps its mutex on. The first to have a say decides.
 static IS_LOCKING: OnceLock<bool> = OnceLock::new();
 
@@ -98,15 +64,18 @@ pub fn engine() -> &'static Arc<Engine> {
     &get().engine
 }
 
+/// That with which the runtime was started.
+pub fn thread_level() -> c_int {
+    THREAD_LEVEL.load(Ordering::Relaxed)
+}
+
 pub fn start(thread_level: c_int) -> Result {
     let (fresh, starting) = (Phase::Fresh as u8, Phase::Starting as u8);
     if PHASE.compare_exchange(fresh, starting, Ordering::AcqRel, Ordering::Acquire).is_err() {
         return Err(error!(MPI_ERR_OTHER, "MPI can be initialized only once"));
     }
     let runtime = connect(thread_level).map_err(|cause| error!(MPI_ERR_OTHER, "{cause}"))?;
-    if runtime.membership.size > 1 || runtime.membership.parent.is_some() {
-        runtime.expect_peers()?;
-    }
+    THREAD_LEVEL.store(thread_level, Ordering::Relaxed);
     let runtime = RUNTIME.get_or_init(|| runtime);
     // The hook belongs to this library's own copy of the standard library.
     std::panic::set_hook(Box::new(|panic| abort(MPI_ERR_INTERN, &format!("Muster {panic}"))));
@@ -118,70 +87,22 @@ pub fn start(thread_level: c_int) -> Result {
             InitialErrhandler::Return => MPI_ERRORS_RETURN,
         },
     );
-    runtime.parents.adopt()?;
+    api::adopt_parents()?;
     PHASE.store(Phase::Running as u8, Ordering::Release);
     Ok(())
 }
 
 fn connect(thread_level: c_int) -> std::result::Result<Runtime, Box<dyn std::error::Error>> {
     let settings = crate::settings::read()?;
-    let mut membership = muster_bootstrap::join()?;
-    let (process, world_size) = (Process(membership.rank as u32), membership.size);
-    let transport = muster_bootstrap::connect(&settings, &mut membership).inspect_err(|cause| {
-        if membership.is_foreign() {
-            membership.abort(MPI_ERR_OTHER, &format!("MPI_Init failed: {cause}"));
-        }
-    })?;
-    let config = Config {
-        process,
-        world_size,
-        world_id: membership.world_id,
-        eager_limit: settings.eager_limit,
-        unexpected_limit: settings.unexpected_limit,
-        direct_threshold: DIRECT_THRESHOLD,
-        spin_time: settings.spin_time,
-        crowded: membership.local_size > membership.usable_cpus,
-        algorithm: None,
-    };
-    let mut engine = Engine::new(transport, config);
-    if !IS_LOCKING.get_or_init(|| thread_level == MPI_THREAD_MULTIPLE) {
-        // SAFETY: that is what the program and its tools have promised by their thread levels.
-        unsafe { engine.assume_serialized() };
-    }
-    let engine = Arc::new(engine);
-    let terms = muster_bootstrap::terms(&settings, &membership);
-    engine.allow_other_worlds(terms.clone());
-    let parents =
-        Parents::meet(&engine, &terms, &mut membership).map_err(|error| error.0.message)?;
-    // Ranks that share a CPU also share its wake-ups.
-    let background_delay =
-        settings.background_delay * membership.local_size.div_ceil(membership.usable_cpus) as u32;
-    let background = None.into();
-    Ok(Runtime {
-        engine,
-        membership,
-        settings,
-        thread_level,
-        terms,
-        parents,
-        background,
-        background_delay,
-    })
+    let is_locking = *IS_LOCKING.get_or_init(|| thread_level == MPI_THREAD_MULTIPLE);
+    let threads = if is_locking { Threads::Multiple } else { Threads::Serialized };
+    // SAFETY: that is what the program and its tools have promised by their thread levels.
+    Ok(unsafe { Runtime::start(settings, threads) }?)
 }
 
 pub fn finish() {
-    let Runtime { engine, membership, background, .. } = get();
     api::withdraw_ports_and_names();
-    let mut background = background.lock().take();
-    if membership.is_foreign() {
-        // While this rank waits for the launcher's last fence, a slower peer may need an answer.
-        background = background.or_else(|| Background::start(engine, LAST_ANSWERS_DELAY).ok());
-    } else {
-        background = None;
-    }
-    engine.finalize();
-    membership.finalize();
-    drop(background);
+    get().finish();
     PHASE.store(Phase::Finalized as u8, Ordering::Release);
 }
 

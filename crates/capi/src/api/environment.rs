@@ -50,7 +50,7 @@ pub fn finalized(flag: Out<c_int>) -> Result {
 }
 
 pub fn query_thread(provided: Out<c_int>) -> Result {
-    provided.put(model::world().map_or(runtime::get().thread_level, |world| world.thread_level))
+    provided.put(model::thread_level())
 }
 
 pub fn is_thread_main(flag: Out<c_int>) -> Result {

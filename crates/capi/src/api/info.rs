@@ -38,7 +38,7 @@ pub fn info_create_env(
     _argv: Arg<*mut *mut c_char>,
     info: Out<MPI_Info>,
 ) -> Result {
-    info.put(INFOS.insert(Info::environment().into())?)
+    info.put(INFOS.insert(info::environment().into())?)
 }
 
 pub fn info_dup(info: Arg<MPI_Info>, newinfo: Out<MPI_Info>) -> Result {

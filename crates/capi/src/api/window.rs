@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use muster_bootstrap::{Settings, TransportChoice};
 use muster_datatype::{Basic, Datatype};
 use muster_engine::Buffer;
-use muster_engine::rma::{Allocation, Flavor, Means, Window};
+use muster_engine::rma::{Allocation, Flavor, Window};
 
 use super::prelude::*;
 use crate::memory::Base;
@@ -44,15 +43,6 @@ fn keep_hints(window: &Window, hints: &Info, which: &[(&str, &str)]) {
     }
 }
 
-fn means() -> Means {
-    let runtime = runtime::get();
-    let Settings { transport, .. } = runtime.settings;
-    Means {
-        mapping: matches!(transport, TransportChoice::Auto | TransportChoice::Shm),
-        cross_memory_attach: !runtime.membership.fault_tolerant,
-    }
-}
-
 fn unit(disp_unit: Count) -> Result<usize> {
     let value = disp_unit.get();
     ensure!(value > 0, MPI_ERR_DISP, "disp_unit is {value}, but must be positive");
@@ -81,7 +71,11 @@ pub fn win_create(
 ) -> Result {
     win.set(MPI_WIN_NULL);
     let (comm, hints) = (comm::intra(comm)?, info::hints(hints)?);
-    adopt(window::create(&comm, &memory(base, size)?, unit(disp_unit)?, means())?, &hints, win)
+    adopt(
+        window::create(&comm, &memory(base, size)?, unit(disp_unit)?, runtime::get().means())?,
+        &hints,
+        win,
+    )
 }
 
 pub fn win_create_dynamic(hints: Arg<MPI_Info>, comm: CommArg, win: Out<MPI_Win>) -> Result {
@@ -127,7 +121,7 @@ fn allocate(
         is_shared,
         is_contiguous: is_shared && hints.get(NONCONTIGUOUS) != Some(b"true"),
     };
-    let made = Window::allocate(engine(), &comm, allocation, means())?;
+    let made = Window::allocate(engine(), &comm, allocation, runtime::get().means())?;
     baseptr.set(made.part(comm.rank()).0.cast());
     adopt(made, &hints, win)
 }

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, LazyLock};
 
 use muster_bootstrap::InitialErrhandler;
+pub use muster_runtime::Info;
 use parking_lot::Mutex;
 
 use crate::abi::*;
@@ -11,10 +12,6 @@ use crate::arg::Arg;
 use crate::error::Result;
 use crate::table::{Kind, Ref, Table};
 use crate::{model, runtime};
-
-/// Keys and values as the program gave them, in the order in which they were first set.
-#[derive(Clone, Default)]
-pub struct Info(pub Vec<(Vec<u8>, Vec<u8>)>);
 
 pub static INFOS: Table<Mutex<Info>> = Table::new(Kind {
     number: 7,
@@ -24,60 +21,38 @@ pub static INFOS: Table<Mutex<Info>> = Table::new(Kind {
 });
 
 /// `MPI_INFO_ENV`, which `MPI_Init` completes.
-pub static ENV: LazyLock<Arc<Mutex<Info>>> = LazyLock::new(|| Arc::new(Info::environment().into()));
+pub static ENV: LazyLock<Arc<Mutex<Info>>> = LazyLock::new(|| Arc::new(environment().into()));
 
-impl Info {
-    pub fn get(&self, key: impl AsRef<[u8]>) -> Option<&[u8]> {
-        self.0.iter().find(|entry| entry.0 == key.as_ref()).map(|entry| &entry.1[..])
-    }
+/// How this process was started. It is the same before and after `MPI_Init`.
+pub fn environment() -> Info {
+    let (mut info, system) = (Info::default(), rustix::system::uname());
+    let mut arguments = std::env::args_os().map(OsStringExt::into_vec);
+    info.set("command", arguments.next().unwrap_or_default());
+    info.set("argv", arguments.collect::<Vec<_>>().join(&b' '));
+    info.set("host", system.nodename().to_bytes());
+    info.set("arch", system.machine().to_bytes());
+    info.set("wdir", std::env::current_dir().unwrap_or_default().into_os_string().into_vec());
+    info.set("maxprocs", std::env::var_os("PMI_SIZE").unwrap_or_default().into_vec());
+    info.0.retain(|(_, value)| (1..=MPI_MAX_INFO_VAL as usize).contains(&value.len()));
+    info
+}
 
-    pub fn set(&mut self, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) {
-        let (key, value) = (key.into(), value.into());
-        match self.0.iter_mut().find(|entry| entry.0 == key) {
-            Some(entry) => entry.1 = value,
-            None => self.0.push((key, value)),
-        }
+/// The environment, with what `MPI_Init` has settled.
+pub fn initialized_environment() -> Info {
+    let mut info = environment();
+    if let Some(runtime) = runtime::try_get() {
+        let level = model::thread_level();
+        let handler = match runtime.membership.initial_errhandler {
+            InitialErrhandler::Fatal => "mpi_errors_are_fatal",
+            InitialErrhandler::Abort => "mpi_errors_abort",
+            InitialErrhandler::Return => "mpi_errors_return",
+        };
+        info.set("maxprocs", runtime.membership.size.to_string());
+        info.set("thread_level", model::thread_level_name(level));
+        info.set("mpi_initial_errhandler", handler);
+        runtime.parents.keys.0.iter().for_each(|(key, value)| info.set(&key[..], &value[..]));
     }
-
-    /// What memory that is allocated with these hints is aligned to.
-    pub fn alignment(&self) -> usize {
-        const CACHE_LINE: usize = 64;
-        let asked = self.get("mpi_minimum_memory_alignment").map(String::from_utf8_lossy);
-        let asked = asked.and_then(|text| text.trim().parse().ok());
-        asked.filter(|n: &usize| n.is_power_of_two()).unwrap_or(0).max(CACHE_LINE)
-    }
-
-    /// How this process was started. It is the same before and after `MPI_Init`.
-    pub fn environment() -> Self {
-        let (mut info, system) = (Self::default(), rustix::system::uname());
-        let mut arguments = std::env::args_os().map(OsStringExt::into_vec);
-        info.set("command", arguments.next().unwrap_or_default());
-        info.set("argv", arguments.collect::<Vec<_>>().join(&b' '));
-        info.set("host", system.nodename().to_bytes());
-        info.set("arch", system.machine().to_bytes());
-        info.set("wdir", std::env::current_dir().unwrap_or_default().into_os_string().into_vec());
-        info.set("maxprocs", std::env::var_os("PMI_SIZE").unwrap_or_default().into_vec());
-        info.0.retain(|(_, value)| (1..=MPI_MAX_INFO_VAL as usize).contains(&value.len()));
-        info
-    }
-
-    /// The environment, with what `MPI_Init` has settled.
-    pub fn initialized_environment() -> Self {
-        let mut info = Self::environment();
-        if let Some(runtime) = runtime::try_get() {
-            let level = model::world().map_or(runtime.thread_level, |world| world.thread_level);
-            let handler = match runtime.membership.initial_errhandler {
-                InitialErrhandler::Fatal => "mpi_errors_are_fatal",
-                InitialErrhandler::Abort => "mpi_errors_abort",
-                InitialErrhandler::Return => "mpi_errors_return",
-            };
-            info.set("maxprocs", runtime.membership.size.to_string());
-            info.set("thread_level", model::thread_level_name(level));
-            info.set("mpi_initial_errhandler", handler);
-            runtime.parents.keys.0.iter().for_each(|(key, value)| info.set(&key[..], &value[..]));
-        }
-        info
-    }
+    info
 }
 
 pub fn get(handle: Arg<MPI_Info>) -> Result<Ref<Mutex<Info>>> {

@@ -9,7 +9,6 @@ use muster_bootstrap::abroad::{Key, Line, Port, PortName, Vigil};
 use muster_engine::Comm;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::meeting::{at_root, meet, vigil};
 use crate::api::prelude::*;
 use crate::object::{comm, info};
 use crate::{check, runtime};
@@ -57,7 +56,7 @@ fn limit(vigil: &mut Vigil, hints: Arg<MPI_Info>) -> Result {
     Ok(())
 }
 
-/// Has the root get a line, and meets the group at its other end.
+/// Only the root calls `get_line`.
 fn meet_over(
     local: &Comm,
     root: usize,
@@ -65,12 +64,7 @@ fn meet_over(
     get_line: impl FnOnce(&mut Vigil) -> Result<Line>,
 ) -> Result {
     newcomm.set(MPI_COMM_NULL);
-    let line = at_root(engine(), local, root, || {
-        runtime::get().expect_peers()?;
-        get_line(&mut vigil(engine(), local))
-    })?;
-    // The two roots have settled on each other, and the time limit is over.
-    let met = meet(engine(), local, root, line.as_ref(), &mut vigil(engine(), local))?;
+    let met = runtime::get().meet_over(local, root, |vigil| Ok(get_line(vigil)?))?;
     newcomm.put(comm::adopt(Some(met), local)?)
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use muster_bootstrap::abroad::{Line, Vigil};
 use muster_engine::{Bridge, Comm, Engine};
 
-use crate::api::prelude::*;
+use crate::{Class, Error, Result, Runtime};
 
 /// Keeps the engine going, and ends if `comm` is revoked or loses a member.
 pub fn vigil<'a>(engine: &'a Engine, comm: &'a Comm) -> Vigil<'a> {
@@ -38,14 +38,14 @@ pub fn at_root<T>(
     work: impl FnOnce() -> Result<T>,
 ) -> Result<Option<T>> {
     let outcome = (comm.rank() == root).then(work).transpose();
-    let encode =
-        |error: &Error| [&error.0.class.to_le_bytes(), error.0.message.as_bytes()].concat();
+    let encode = |error: &Error| [&[error.class() as u8], error.to_string().as_bytes()].concat();
     let failure =
         share(engine, comm, root, &outcome.as_ref().err().map(encode).unwrap_or_default())?;
-    match failure.split_first_chunk() {
-        Some((class, cause)) => {
-            Err(error!(c_int::from_le_bytes(*class), "{}", String::from_utf8_lossy(cause)))
-        }
+    match failure.split_first() {
+        Some((&class, cause)) => Err(Error::Failed {
+            class: Class::ALL.get(usize::from(class)).copied().unwrap_or(Class::Other),
+            message: String::from_utf8_lossy(cause).into_owned(),
+        }),
         None => outcome,
     }
 }
@@ -68,4 +68,22 @@ pub fn meet(
     });
     let bridge = swap.as_mut().map(|swap| Bridge::Line(swap));
     Ok(engine.block_on(engine.meet(comm, root, bridge))?)
+}
+
+impl Runtime {
+    /// Has the root get a line, and meets the group at its other end.
+    pub fn meet_over(
+        &self,
+        local: &Comm,
+        root: usize,
+        get_line: impl FnOnce(&mut Vigil) -> Result<Line>,
+    ) -> Result<Arc<Comm>> {
+        let engine = &self.engine;
+        let line = at_root(engine, local, root, || {
+            self.expect_peers()?;
+            get_line(&mut vigil(engine, local))
+        })?;
+        // The two roots have settled on each other, and the time limit is over.
+        meet(engine, local, root, line.as_ref(), &mut vigil(engine, local))
+    }
 }

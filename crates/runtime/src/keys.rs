@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStringExt;
 use muster_bootstrap::InitialErrhandler;
 use muster_bootstrap::spawn::{Program, pack};
 
-use crate::api::prelude::*;
-use crate::object::info::Info;
+use crate::error::failed;
+use crate::{Error, Info, Result};
 
 /// Those that the children read, and show in `MPI_INFO_ENV`.
 const FOR_CHILDREN: [&str; 4] = ["soft", "file", "appnum", "mpi_initial_errhandler"];
@@ -17,12 +17,13 @@ const MAX_FILE: u64 = 1 << 20;
 
 /// One program of a spawn.
 pub struct Request {
-    pub program: Program,
+    pub(crate) program: Program,
     /// Keys and values in turn, packed.
-    pub for_children: Vec<u8>,
+    pub(crate) for_children: Vec<u8>,
 }
 
 impl Request {
+    /// `command` is the program and its arguments.
     pub fn new(command: Vec<OsString>, maxprocs: usize, mut info: Info) -> Result<Self> {
         add_file(&mut info)?;
         let text = |key| info.get(key).map(|it| String::from_utf8_lossy(it).trim().to_owned());
@@ -33,11 +34,11 @@ impl Request {
         };
         let handlers = "mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return";
         check("mpi_initial_errhandler", handlers, |it| InitialErrhandler::from_name(it).is_some())?;
-        check("appnum", "a whole number", |it| it.parse::<c_int>().is_ok_and(|it| it >= 0))?;
+        check("appnum", "a whole number", |it| it.parse::<i32>().is_ok_and(|it| it >= 0))?;
         let system = rustix::system::uname();
         let machine = system.machine().to_string_lossy();
         if let Some(arch) = text("arch").filter(|arch| *arch != machine) {
-            return Err(error!(MPI_ERR_SPAWN, "arch is {arch:?}, and all hosts must be {machine}"));
+            return Err(failed!(Spawn, "arch is {arch:?}, and all hosts must be {machine}"));
         }
         let lines = info.get("env").unwrap_or_default().split(|byte| b"\r\n".contains(byte));
         let lines = lines.map(<[u8]>::trim_ascii_start).filter(|line| !line.is_empty());
@@ -57,7 +58,7 @@ impl Request {
 }
 
 fn bad_value(key: &str, value: &str, expected: &str) -> Error {
-    error!(MPI_ERR_INFO_VALUE, "{key} {value:?} is not valid: expected {expected}")
+    failed!(InfoValue, "{key} {value:?} is not valid: expected {expected}")
 }
 
 /// Adds the lines `key=value` of the file that `file` names. Keys of the info itself prevail.
@@ -67,13 +68,13 @@ fn add_file(info: &mut Info) -> Result {
     };
     let (mut text, name) = (String::new(), path.display());
     let read = File::open(&path).and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text));
-    let len = read.map_err(|cause| error!(MPI_ERR_SPAWN, "cannot read {name}: {cause}"))?;
+    let len = read.map_err(|cause| failed!(Spawn, "cannot read {name}: {cause}"))?;
     if len as u64 > MAX_FILE {
-        return Err(error!(MPI_ERR_SPAWN, "{name} is longer than {MAX_FILE} bytes"));
+        return Err(failed!(Spawn, "{name} is longer than {MAX_FILE} bytes"));
     }
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-        let bad = || error!(MPI_ERR_SPAWN, "{name}:{number}: expected key=value");
+        let bad = || failed!(Spawn, "{name}:{number}: expected key=value");
         let (key, value) = line.split_once('=').ok_or_else(bad)?;
         if info.get(key.trim()).is_none() {
             info.set(key.trim(), value.trim());
@@ -86,7 +87,7 @@ fn add_file(info: &mut Info) -> Result {
 fn largest(soft: &str, most: usize) -> Result<usize> {
     let (most, mut best) = (most as i64, None);
     for triplet in soft.split(',') {
-        let numbers = triplet.split(':').map(|it| it.trim().parse::<c_int>().ok().map(i64::from));
+        let numbers = triplet.split(':').map(|it| it.trim().parse::<i32>().ok().map(i64::from));
         let (first, last, step) = match numbers.collect::<Option<Vec<_>>>().as_deref() {
             Some(&[only]) => (only, only, 1),
             Some(&[first, last]) => (first, last, 1),
@@ -98,5 +99,5 @@ fn largest(soft: &str, most: usize) -> Result<usize> {
         let count = top - (top - first).rem_euclid(step);
         best = best.max((count >= low.max(0)).then_some(count as usize));
     }
-    best.ok_or_else(|| error!(MPI_ERR_SPAWN, "soft {soft:?} allows no count from 0 to {most}"))
+    best.ok_or_else(|| failed!(Spawn, "soft {soft:?} allows no count from 0 to {most}"))
 }
