@@ -7,6 +7,9 @@
 //! A decision enters a subtree only through its top, and no frame follows the news of its sender's
 //! death. So a contribution proves that its whole subtree has no decision, and a root that has
 //! heard from all its children may make one. A child that has one already hands it up instead.
+//!
+//! Two members need no way back down. Each is the other's only child, and both decide: if they
+//! survive they have the same two values, and if one does not there is nobody to differ from.
 
 use std::collections::VecDeque;
 
@@ -27,8 +30,10 @@ struct Agreement {
     decided: bool,
     /// Those who wait for the decision from here.
     heard: Processes,
-    /// The parent that knows all that this process does.
+    /// The parent, or the other of a pair, that knows all that this process does.
     told: Option<Process>,
+    /// That of the last contribution.
+    offered_ticket: Option<u64>,
     /// The caller's request, until it is completed.
     request: Option<u32>,
     /// The caller has read the decision.
@@ -154,6 +159,7 @@ impl State {
             return;
         };
         agreement.heard.push(from);
+        agreement.offered_ticket = Some(value.ticket);
         match &mut agreement.value {
             _ if agreement.decided => {}
             Some(so_far) => so_far.combine(&value),
@@ -190,16 +196,27 @@ impl State {
         let Some(Series { roster: Some(roster), neighbours, finished, kept, .. }) = series else {
             return;
         };
-        let Agreement { value: Some(value), decided, heard, told, request, .. } =
+        let Agreement { value: Some(value), decided, heard, told, offered_ticket, request, .. } =
             &mut kept[(name.1 - *finished) as usize]
         else {
             unreachable!("this process has given its value");
         };
         let is_dead = |process| self.peers.is_dead(process);
+        let (me, is_pair) = (self.config.process, roster.len() == 2);
         let &mut (parent, ref children) = neighbours.get_or_insert_with(|| {
-            let tree = Tree { roster, me: self.config.process, is_dead };
-            (tree.parent(), tree.children())
+            let tree = Tree { roster, me, is_dead };
+            let others = (0..2).map(|place| roster.process(place)).filter(|&it| it != me);
+            match is_pair {
+                true => (None, others.filter(|&it| !is_dead(it)).collect()),
+                false => (tree.parent(), tree.children()),
+            }
         });
+        if let (true, None, Some(&other)) = (is_pair, *told, children.first()) {
+            *told = Some(other);
+            let notice = Notice::Contribution(name, value.clone());
+            self.notify(other, &notice);
+            return self.advance_agreement(name);
+        }
         let mut recipients = Processes::new();
         if !*decided {
             if !children.iter().all(|child| heard.contains(child)) {
@@ -208,13 +225,22 @@ impl State {
             let members = self.peers.dead.iter().filter(|&&dead| roster.place(dead).is_some());
             value.add_dead(members.copied());
             *decided = parent.is_none();
+            // What the other sends with this ticket follows its contribution, and cannot outlive it.
+            if let Some(ticket) = offered_ticket.filter(|_| is_pair) {
+                value.ticket = value.ticket.min(ticket);
+            }
+        }
+        // The caller must find each of these deaths among those that it knows of.
+        if let Some(request) =
+            request.take_if(|_| *decided && value.dead.iter().copied().all(is_dead))
+        {
+            self.requests.complete(request);
+        }
+        if is_pair {
+            return;
         }
         if *decided {
             recipients = std::mem::take(heard);
-            // The caller must find each of these deaths among those that it knows of.
-            if let Some(request) = request.take_if(|_| value.dead.iter().copied().all(is_dead)) {
-                self.requests.complete(request);
-            }
         }
         if std::mem::replace(told, parent) != parent {
             recipients.extend(parent);
