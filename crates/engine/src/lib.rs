@@ -31,6 +31,6 @@ pub use dynamic::Bridge;
 pub use engine::{Config, Engine};
 pub use error::{Error, Failure, Result};
 pub use group::{Group, Similarity};
-pub use muster_transport::Process;
+pub use muster_transport::{Process, will_read};
 pub use p2p::{BSEND_OVERHEAD, Message, Mode, Purpose, SendPool, SendRecv, Source, TAG_UB};
 pub use request::{MAX_REQUESTS, Outcome, RequestId, Status};

@@ -9,7 +9,7 @@ use crate::{Direction, Kind};
 /// From this length on, a system call for each run costs less than an exchange.
 const LONG_READ: u64 = 16 << 10;
 /// Writes also take turns at the file's lock, and short ones make small pages in the cache.
-const LONG_WRITE: u64 = 64 << 10;
+const LONG_WRITE: u64 = 32 << 10;
 /// Up to this ratio of the bytes that ranks sieve to those they want, sieving is the faster too.
 const SIEVE_RATIO: u128 = 3;
 
@@ -112,7 +112,7 @@ mod tests {
         assert!(aggregates(2, 64, true, false, true) && aggregates(8, 64, true, true, true));
         assert!(!aggregates(2, 64, true, true, true) && !aggregates(8, 47_008, true, true, true));
         assert!(
-            aggregates(8, 47_008, true, false, true) && !aggregates(8, 65_536, true, false, true)
+            aggregates(8, 30_000, true, false, true) && !aggregates(8, 47_008, true, false, true)
         );
         assert!(!aggregates(8, 64, false, false, true));
     }

@@ -23,6 +23,8 @@ const LARGEST_ATTRIBUTE: usize = 64 << 10;
 /// A file that says `EAGAIN` is asked this often, this far apart, before that counts as an error.
 const ATTEMPTS: u32 = 1000;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(5);
+/// More would not stay in a core's own cache.
+const LONGEST_PREFETCH: usize = 512 << 10;
 
 /// The file system of the host that this process runs on.
 pub struct Posix;
@@ -123,6 +125,10 @@ impl Storage for Descriptor {
         assert!(bytes.is_bytes());
         // A write that only ends past the limit is cut short, with no signal.
         check_size_limit(offset + 1)?;
+        // The kernel copies under the file's lock. Fetched now, the bytes come while another has it.
+        if bytes.size() <= LONGEST_PREFETCH {
+            muster_engine::will_read(bytes.base(), bytes.size());
+        }
         // SAFETY: the buffer was vouched for, and its bytes follow its base.
         patiently(|| unsafe { libc::pwrite(fd, start, bytes.size(), offset as i64) })
     }

@@ -21,6 +21,7 @@ use std::{fmt, io};
 use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
+pub use shm::cache::will_read;
 
 /// A process that this one can reach, itself included. In its own world it is the rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,7 +1,9 @@
 //! Hints to the processor's caches. They change speed only, and exist only on x86-64.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+use std::arch::x86_64::{
+    __m128i, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+};
 
 /// Starts to take the line at any address away from other cores.
 #[inline(always)]
@@ -10,6 +12,16 @@ pub(super) fn will_write<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Starts to bring the bytes at any address into this core's second cache.
+#[inline]
+pub fn will_read(_start: *const u8, _len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0.._len).step_by(64) {
+        // SAFETY: a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(_start.wrapping_add(offset).cast()) };
     }
 }
 

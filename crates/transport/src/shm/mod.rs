@@ -1,7 +1,7 @@
 //! Shared memory between the ranks of one host.
 
 pub(crate) mod bell;
-mod cache;
+pub(crate) mod cache;
 mod direct;
 mod ring;
 mod segment;
