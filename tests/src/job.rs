@@ -137,6 +137,10 @@ impl Running {
         kill_process(self.pid(), signal).unwrap();
     }
 
+    pub fn stderr(&self) -> String {
+        read(&self.stderr)
+    }
+
     /// Waits until standard output holds `text` this many times, and returns all of it.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str, times: usize) -> String {

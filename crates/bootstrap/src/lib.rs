@@ -21,7 +21,9 @@ pub mod wire;
 
 pub use connect::{ConnectError, connect, explain_transport, terms};
 pub use foreign::LAUNCHER_MARKERS;
-pub use membership::{InitialErrhandler, JoinError, Membership, abort_status, join};
+pub use membership::{
+    InitialErrhandler, JoinError, Membership, Oversight, abort_status, join, say,
+};
 pub use muster_transport::abroad;
 pub use settings::{Settings, SettingsError, TransportChoice};
 

@@ -75,8 +75,18 @@ pub struct Membership {
     pub parent: Option<PortName>,
     /// The memory that the ranks on this host share. Always `Some` at first.
     pub segment: Option<OwnedFd>,
+    /// At first it is there if the launcher is Muster's.
+    pub oversight: Option<Oversight>,
     launcher: Launcher,
     pub(crate) tether: Tether,
+}
+
+/// How `mpiexec` watches a rank.
+pub struct Oversight {
+    pub socket: OwnedFd,
+    /// The file in which to gather a trace.
+    pub trace: Option<OwnedFd>,
+    pub profile: bool,
 }
 
 enum Launcher {
@@ -91,6 +101,9 @@ impl fmt::Debug for Membership {
         shown.field("rank", &self.rank).field("size", &self.size).finish_non_exhaustive()
     }
 }
+
+/// How the launcher is reached. At most one is there.
+type Contacts = (Option<Arc<Channel>>, Option<Arc<foreign::Job>>);
 
 struct Daemon {
     channel: Arc<Channel>,
@@ -156,7 +169,8 @@ pub fn join() -> Result<Membership, JoinError> {
         channel.send(&Request::Join { token, rank }, &[])?;
         Ok((channel.receive()?, channel, launcher_pid))
     };
-    let ((reply, descriptors), channel, launcher_pid) = ask().map_err(JoinError::Unreachable)?;
+    let ((reply, mut descriptors), channel, launcher_pid) =
+        ask().map_err(JoinError::Unreachable)?;
     let welcome = match reply {
         Reply::Welcome(welcome) => welcome,
         Reply::Singleton => return singleton(),
@@ -166,7 +180,8 @@ pub fn join() -> Result<Membership, JoinError> {
         }
     };
     // The kernel silently drops passed descriptors for which the receiver has no room.
-    let [segment, lifeline] = <[OwnedFd; 2]>::try_from(descriptors)
+    let trace = descriptors.pop_if(|_| welcome.trace);
+    let [segment, lifeline, socket] = <[OwnedFd; 3]>::try_from(descriptors)
         .map_err(|_| JoinError::Segment(rustix::io::Errno::MFILE.into()))?;
     hold_lifeline(&lifeline).map_err(JoinError::Unreachable)?;
     guest::line_buffer_stdout();
@@ -190,6 +205,7 @@ pub fn join() -> Result<Membership, JoinError> {
             .map(|address| PortName { key: spawn::key(&welcome.secret.0), address }),
         tether: Tether::default(),
         segment: Some(segment),
+        oversight: Some(Oversight { socket, trace, profile: welcome.profile }),
         launcher: Launcher::Ours(Daemon { channel: Arc::new(channel), _lifeline: lifeline }),
     })
 }
@@ -231,6 +247,7 @@ fn adopted(
         parent: None,
         tether: Tether::default(),
         segment: Some(segment),
+        oversight: None,
         launcher: Launcher::Foreign(member),
     }
 }
@@ -267,6 +284,7 @@ fn singleton() -> Result<Membership, JoinError> {
         parent: None,
         tether: Tether::default(),
         segment: Some(segment.map_err(JoinError::Segment)?),
+        oversight: None,
         launcher: Launcher::None,
     })
 }
@@ -299,11 +317,7 @@ impl Membership {
     /// Takes a world rank that cannot be reached, and the reason. That is only a suspicion: the
     /// launcher goes on to report the rank's death, or ends the job.
     pub fn reporter(&self) -> impl Fn(usize, &str) + Clone + Send + Sync + use<> {
-        let (channel, job) = match &self.launcher {
-            Launcher::Ours(daemon) => (Some(Arc::clone(&daemon.channel)), None),
-            Launcher::Foreign(member) => (None, Some(member.job())),
-            Launcher::None => (None, None),
-        };
+        let (channel, job) = self.contacts();
         move |rank, reason: &str| {
             if let Some(channel) = &channel {
                 // With the daemon gone this process is about to be killed.
@@ -316,6 +330,14 @@ impl Membership {
                 guest::flush_stdio();
                 guest::exit_now(1);
             }
+        }
+    }
+
+    fn contacts(&self) -> Contacts {
+        match &self.launcher {
+            Launcher::Ours(daemon) => (Some(Arc::clone(&daemon.channel)), None),
+            Launcher::Foreign(member) => (None, Some(member.job())),
+            Launcher::None => (None, None),
         }
     }
 
@@ -346,19 +368,29 @@ impl Membership {
 
     /// Ends the whole job. `message` is printed once, after the rank and its host.
     pub fn abort(&self, code: i32, message: &str) -> ! {
-        guest::flush_stdio();
-        let message = message.lines().collect::<Vec<_>>().join(" ");
-        let request = Request::Abort { code, message: message.clone() };
-        match &self.launcher {
-            // Wait to be killed, so that a wrapper script does not go on to its next command.
-            Launcher::Ours(daemon) if daemon.channel.send(&request, &[]).is_ok() => {
-                drop(daemon.channel.receive::<Reply>())
-            }
-            Launcher::Foreign(member) => member.job().abort(abort_status(code), &message),
-            _ => say(&message),
-        }
-        guest::exit_now(abort_status(code))
+        abort(&self.contacts(), code, message)
     }
+
+    /// [`Self::abort`], for those who cannot borrow this.
+    pub fn aborter(&self) -> impl Fn(i32, &str) + Send + use<> {
+        let contacts = self.contacts();
+        move |code, message: &str| abort(&contacts, code, message)
+    }
+}
+
+fn abort(contacts: &Contacts, code: i32, message: &str) -> ! {
+    guest::flush_stdio();
+    let message = message.lines().collect::<Vec<_>>().join(" ");
+    let request = Request::Abort { code, message: message.clone() };
+    match contacts {
+        // Wait to be killed, so that a wrapper script does not go on to its next command.
+        (Some(channel), _) if channel.send(&request, &[]).is_ok() => {
+            drop(channel.receive::<Reply>())
+        }
+        (_, Some(job)) => job.abort(abort_status(code), &message),
+        _ => say(&message),
+    }
+    guest::exit_now(abort_status(code))
 }
 
 impl Daemon {
@@ -376,7 +408,8 @@ pub fn abort_status(code: i32) -> u8 {
     if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
 }
 
-pub(crate) fn say(line: &str) {
+/// Prints a line of the library's own.
+pub fn say(line: &str) {
     // One write keeps the line whole, and a closed stderr is no reason to panic.
     let _ = io::stderr().write_all(format!("muster: {line}\n").as_bytes());
 }

@@ -7,7 +7,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::{fmt, str};
 
 use muster_transport::MAX_CARD;
@@ -25,13 +25,13 @@ use crate::names::NameCall;
 use crate::spawn::Ending;
 
 /// Raised with any change to these messages or to the layout of the shared segment.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 /// Holds an [`Invitation`].
 pub const JOB_VARIABLE: &str = "MUSTER_JOB";
 
 const MAX_PACKET: usize = 4096;
-const MAX_DESCRIPTORS: usize = 2;
+const MAX_DESCRIPTORS: usize = 4;
 
 /// Where a rank's daemon listens, and what to tell it.
 #[derive(Debug, PartialEq, Eq)]
@@ -89,7 +89,8 @@ pub enum Request {
 /// The daemon's answers.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reply {
-    /// Comes with two descriptors: the shared segment and the lifeline pipe.
+    /// Comes with the shared segment, the lifeline pipe, and the descriptors of an
+    /// [`Oversight`](crate::Oversight).
     Welcome(Welcome),
     /// The caller is a child of the process that holds the rank.
     Singleton,
@@ -111,6 +112,8 @@ pub struct Welcome {
     pub initial_errhandler: InitialErrhandler,
     pub fault_tolerant: bool,
     pub verbose: bool,
+    pub trace: bool,
+    pub profile: bool,
     pub secret: Secret,
     /// See [`crate::Membership::fate`].
     pub fate: u64,
@@ -198,6 +201,8 @@ impl Message for Reply {
                 initial_errhandler,
                 fault_tolerant,
                 verbose,
+                trace,
+                profile,
                 secret,
                 fate,
                 parent,
@@ -206,7 +211,8 @@ impl Message for Reply {
                 let (handler, secret) = (initial_errhandler.name(), hex::encode(secret.0));
                 format!(
                     "welcome {size} {local_rank} {local_size} {appnum} {universe_size} \
-                     {usable_cpus} {handler} {fault_tolerant} {verbose} {secret} {fate} {parent}"
+                     {usable_cpus} {handler} {fault_tolerant} {verbose} {trace} {profile} \
+                     {secret} {fate} {parent}"
                 )
             }
             Self::Directory => "directory".to_owned(),
@@ -231,6 +237,8 @@ impl Message for Reply {
                 initial_errhandler: InitialErrhandler::from_name(words.next()?)?,
                 fault_tolerant: words.next()?.parse().ok()?,
                 verbose: words.next()?.parse().ok()?,
+                trace: words.next()?.parse().ok()?,
+                profile: words.next()?.parse().ok()?,
                 secret: Secret(hex::FromHex::from_hex(words.next()?).ok()?),
                 fate: words.next()?.parse().ok()?,
                 parent: Address::parse(words.next()?),
@@ -333,11 +341,11 @@ impl Channel {
 }
 
 /// rustix cannot express the pid 0 that stands for a process outside our pid namespace.
-pub(crate) fn peer_credentials(socket: &OwnedFd) -> io::Result<libc::ucred> {
+pub fn peer_credentials(socket: &impl AsFd) -> io::Result<libc::ucred> {
     use std::os::fd::AsRawFd;
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut length = size_of::<libc::ucred>() as libc::socklen_t;
-    let (fd, out) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    let (fd, out) = (socket.as_fd().as_raw_fd(), (&raw mut peer).cast());
     // SAFETY: `out` points to `length` writable bytes of the type that the option has.
     match unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, out, &mut length) } {
         0 => Ok(peer),

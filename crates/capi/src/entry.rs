@@ -5,10 +5,11 @@ use std::ffi::c_int;
 use crate::abi::*;
 use crate::arg::Arg;
 use crate::error::{Detail, Error, Result};
+use crate::exports::CALLS;
 use crate::object::errhandler::{Handler, Subject};
 use crate::object::session::SESSIONS;
 use crate::object::{comm, file, window};
-use crate::{code, runtime};
+use crate::{code, runtime, tracking};
 
 /// The object whose error handler hears of a call's failure.
 #[derive(Clone, Copy)]
@@ -31,17 +32,22 @@ pub enum Needs {
     Nothing,
 }
 
+/// `number` is the call's place in [`CALLS`].
 #[inline(always)]
-pub fn call(
-    name: &'static str,
-    origin: Origin,
-    needs: Needs,
-    body: impl FnOnce() -> Result,
-) -> c_int {
-    let ready = if needs == Needs::Init { runtime::check_running() } else { Ok(()) };
-    match ready.and_then(|()| body()) {
+pub fn call(number: u32, origin: Origin, needs: Needs, body: impl FnOnce() -> Result) -> c_int {
+    if needs == Needs::Init {
+        if let Err(error) = runtime::check_running() {
+            return fail(number, origin, error);
+        }
+        tracking::enter(number, origin);
+    }
+    let result = body();
+    if needs == Needs::Init {
+        tracking::leave(number);
+    }
+    match result {
         Ok(()) => MPI_SUCCESS,
-        Err(error) => fail(name, origin, error),
+        Err(error) => fail(number, origin, error),
     }
 }
 
@@ -57,11 +63,11 @@ pub fn describe(call: &str, error: &Error) -> (c_int, String) {
 /// Calls the error handler, last and with no lock held: it may throw or never return.
 #[cold]
 #[inline(never)]
-fn fail(call: &str, origin: Origin, error: Error) -> c_int {
+fn fail(number: u32, origin: Origin, error: Error) -> c_int {
     if let Origin::Tool = origin {
         return if error.0.class == MPI_ERR_ARG { MPI_T_ERR_INVALID } else { error.0.class };
     }
-    let (code, message) = describe(call, &error);
+    let (code, message) = describe(CALLS[number as usize], &error);
     match hearer(origin, error) {
         Some((subject, handler)) => handler.invoke(subject, code, &message),
         None => runtime::fail_outside(code, &message),

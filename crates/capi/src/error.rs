@@ -91,6 +91,8 @@ impl From<muster_engine::Error> for Error {
         use muster_engine::Error::*;
         let class = match cause {
             Truncated { .. } | CollectiveTruncated { .. } => MPI_ERR_TRUNCATE,
+            Mismatch { is_truncation: true, .. } => MPI_ERR_TRUNCATE,
+            Mismatch { .. } => MPI_ERR_NOT_SAME,
             WrongType { .. } => MPI_ERR_TYPE,
             ProcFailed(_) | LeaderFailed => MPIX_ERR_PROC_FAILED,
             ProcFailedPending(_) => MPIX_ERR_PROC_FAILED_PENDING,

@@ -19,6 +19,7 @@ mod object;
 mod runtime;
 mod settings;
 mod table;
+mod tracking;
 
 /// `MPI_` and `PMPI_` functions, which wrap their arguments and call into `api`.
 mod exports {

@@ -88,6 +88,7 @@ pub fn start(thread_level: c_int) -> Result {
         },
     );
     api::adopt_parents()?;
+    runtime.monitor.iter().for_each(crate::tracking::start);
     PHASE.store(Phase::Running as u8, Ordering::Release);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod info;
 mod modules;
+mod status;
 mod wrapper;
 
 use std::ffi::OsString;
@@ -22,6 +23,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 enum Muster {
     /// Show the version, ABIs, transports and settings
     Info,
+    /// Show what each rank of your running jobs is doing
+    Status(status::Args),
     /// Print the script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -71,6 +74,7 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         Some(Tool::Wrapper(language)) => wrapper::run(name, language, &prefix, arguments)?,
         None => match Muster::parse() {
             Muster::Info => print(info::report(&prefix)?.as_bytes())?,
+            Muster::Status(args) => status::run(&args)?,
             Muster::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Muster::command(), "muster", &mut script);

@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use muster_watch::Depths;
+
 use crate::Engine;
-use crate::request::Phase;
 
 /// Levels, and then totals since the start. The library's own traffic counts too.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,11 +24,11 @@ impl Engine {
     /// The time that it takes grows with the requests.
     pub fn counters(&self) -> Counters {
         self.with(|state| {
-            let is_posted = |&index: &u32| state.requests[index].phase == Phase::Posted;
+            let Depths { requests, posted_receives, unexpected_messages } = state.depths();
             Counters {
-                requests: state.requests.live(),
-                posted_receives: state.requests.indices().filter(is_posted).count(),
-                unexpected_messages: state.arrivals.len(),
+                requests,
+                posted_receives,
+                unexpected_messages,
                 deaths: state.peers.dead.len(),
                 sleeps: self.patience.sleeps.load(Relaxed),
                 asleep: Duration::from_nanos(self.patience.asleep.load(Relaxed)),

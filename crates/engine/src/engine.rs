@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use muster_transport::{Process, Transport};
 
-use crate::buffer::Region;
-use crate::coll::Algorithm;
+use crate::coll::{Algorithm, Signature};
 use crate::idle::{Idle, Patience};
 use crate::lock::{self, Lock, Sharing};
 use crate::outside::Completions;
 use crate::p2p::Key;
 use crate::request::Phase;
 use crate::state::State;
+use crate::watch::{Focus, Keeper};
 use crate::{Buffer, Comm, Outcome, RequestId, Result, Status};
 
 /// Steps between chances for other threads and for tasks.
@@ -90,14 +90,24 @@ impl Engine {
     /// No two threads of the program ever call this engine at once.
     pub unsafe fn assume_serialized(&mut self) {
         if lock::can_share() {
-            // SAFETY: the caller promises it, and the one background thread shares the lock first.
+            // SAFETY: the caller promises it, and the library's threads share the lock first.
             unsafe { self.state.assume_serialized() }
         }
+    }
+
+    /// Lets the calling thread use this engine beside the others from now on, even after
+    /// [`Self::assume_serialized`].
+    pub fn admit_threads(&self) {
+        self.state.share_for_good();
     }
 
     /// Lets the background thread call this engine for as long as it keeps the result.
     pub(crate) fn share(&self) -> Option<Sharing<'_, State>> {
         self.state.share()
+    }
+
+    pub(crate) fn share_patiently(&self) -> Option<Sharing<'_, State>> {
+        self.state.share_patiently()
     }
 
     /// A number that the processes of one world share exactly if they run on one host.
@@ -172,13 +182,17 @@ impl Engine {
     }
 
     #[inline(always)]
-    pub(crate) fn wait_state<R>(&self, mut ready: impl FnMut(&mut State) -> Option<R>) -> R {
+    pub(crate) fn wait_state<R>(
+        &self,
+        focus: Focus,
+        mut ready: impl FnMut(&mut State) -> Option<R>,
+    ) -> R {
         let (mut idle, mut found) = (Idle::FRESH, None);
         loop {
             match self.round(|state| ready(state).map(|value| found = Some(value)).is_some()) {
                 Round::Ready => return found.expect("the round was ready"),
                 Round::Moved => idle = Idle::FRESH,
-                Round::Idle => idle.pause(&self.patience),
+                Round::Idle => idle.pause(&self.patience, focus),
             }
         }
     }
@@ -199,12 +213,17 @@ impl Engine {
 
     /// Tries [`State::receive_next`] for as long as this thread would spin anyway.
     #[inline(always)]
-    pub(crate) fn receive_next(&self, pattern: Key, buffer: &Buffer) -> Option<Status> {
+    pub(crate) fn receive_next(
+        &self,
+        pattern: Key,
+        signature: Signature,
+        buffer: &Buffer,
+    ) -> Option<Status> {
         self.patience.attend();
         let polls = self.patience.polls_in_one_go(self.state.is_shared());
         self.with(
             #[inline(always)]
-            |state| state.receive_next(pattern, buffer, polls),
+            |state| state.receive_next(pattern, signature, buffer, polls),
         )
     }
 
@@ -229,7 +248,7 @@ impl Engine {
             if let Some(value) = ready() {
                 return value;
             }
-            seen = self.wait_state(|state| {
+            seen = self.wait_state(Focus::Any, |state| {
                 let events = Some(state.requests.events);
                 (events != seen).then_some(events)
             });
@@ -252,7 +271,7 @@ impl Engine {
         if id == RequestId::SENT {
             return Ok(Outcome::success(Status::EMPTY));
         }
-        self.wait_state(|state| state.take_id(id).transpose())
+        self.wait_state(Focus::Id(id), |state| state.take_id(id).transpose())
     }
 
     /// As [`Self::wait`] for a request that succeeds, with a result that stays in registers. Any
@@ -287,7 +306,7 @@ impl Engine {
     /// False if a process has died instead.
     #[inline(never)]
     fn await_end(&self, id: RequestId) -> bool {
-        self.wait_state(|state| match state.requests.find(id) {
+        self.wait_state(Focus::Id(id), |state| match state.requests.find(id) {
             Ok(index) if state.requests[index].phase != Phase::Done => {
                 (state.troubled && !state.peers.dead.is_empty()).then_some(false)
             }
@@ -373,16 +392,23 @@ impl Engine {
         })
     }
 
-    /// Starts a request that ends only with [`Self::complete_external`].
+    /// Starts a generalized request, which ends only with [`Self::complete_external`].
     pub fn start_external(&self) -> Result<RequestId> {
-        self.start(|state| {
-            Some(state.requests.insert(
-                Phase::External,
-                self.own.slot,
-                Key::default(),
-                Region::default(),
-            ))
-        })
+        self.start_kept(Keeper::Program)
+    }
+
+    /// Likewise, for one that the library ends as its other requests do.
+    pub fn start_gate(&self) -> Result<RequestId> {
+        self.start_kept(Keeper::Engine)
+    }
+
+    /// Likewise, for one that ends with [`Self::complete_from_outside`] whatever the ranks do.
+    pub fn start_errand(&self) -> Result<RequestId> {
+        self.start_kept(Keeper::Outside)
+    }
+
+    pub(crate) fn start_kept(&self, keeper: Keeper) -> Result<RequestId> {
+        self.start(|state| Some(state.requests.insert_kept(self.own.slot, keeper)))
     }
 
     /// Ends a request that [`Self::start_external`] began.

@@ -22,6 +22,9 @@ pub enum Error {
     WrongType { rank: u32, tag: i32, size: usize },
     #[error("rank {rank} gave {size} bytes to a collective where this rank expects {capacity}")]
     CollectiveTruncated { rank: u32, size: usize, capacity: usize },
+    /// Ranks have given a collective different arguments, or have called different ones.
+    #[error("{text}")]
+    Mismatch { text: String, is_truncation: bool },
     #[error("{} has died", describe(*.0))]
     ProcFailed(Process),
     #[error("{} has died, and the wildcard receive is still posted", describe(*.0))]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use muster_transport::Doorbell;
 
 use crate::Config;
+use crate::watch::{Focus, Roll};
 
 /// Empty polls before the first yield: some tens of microseconds.
 const SPINS: u32 = 1024;
@@ -45,7 +46,10 @@ pub(crate) struct Patience {
     attended: AtomicBool,
     /// The program's threads that sleep in a wait, and so will make progress when it is due.
     sleepers: AtomicU32,
-    /// How often they have, and for how many nanoseconds.
+    /// One has given way since the monitor last looked.
+    waited: AtomicBool,
+    pub roll: Roll,
+    /// How often they have slept, and for how many nanoseconds.
     pub sleeps: AtomicU64,
     pub asleep: AtomicU64,
 }
@@ -68,6 +72,8 @@ impl Patience {
             empty_tests,
             attended,
             sleepers,
+            waited: false.into(),
+            roll: Roll::default(),
             sleeps,
             asleep,
         }
@@ -84,6 +90,19 @@ impl Patience {
 
     pub fn is_attended(&self) -> bool {
         self.attended.load(Relaxed) || self.sleepers.load(Relaxed) > 0
+    }
+
+    pub fn sleepers(&self) -> usize {
+        self.sleepers.load(Relaxed) as usize
+    }
+
+    #[inline]
+    pub fn note_waiting(&self) {
+        self.waited.store(true, Relaxed);
+    }
+
+    pub fn take_waited(&self) -> bool {
+        self.waited.swap(false, Relaxed) || self.sleepers() > 0
     }
 
     fn may_spin(&self) -> bool {
@@ -121,8 +140,17 @@ impl Patience {
 #[derive(Clone, Copy)]
 pub(crate) enum Idle {
     Spinning(u32),
-    Yielding { since: Duration },
-    Armed { ticket: u32, spins: u32, nap: Duration },
+    /// `heard` is the roll call that was open before the last poll.
+    Yielding {
+        since: Duration,
+        heard: u32,
+    },
+    Armed {
+        ticket: u32,
+        spins: u32,
+        nap: Duration,
+        heard: u32,
+    },
 }
 
 impl Idle {
@@ -131,23 +159,23 @@ impl Idle {
     /// Passes some time after an empty poll. The caller polls between any two pauses, so it also
     /// does between arming the bell and sleeping.
     #[inline]
-    pub fn pause(&mut self, patience: &Patience) {
+    pub fn pause(&mut self, patience: &Patience, focus: Focus) {
         match self {
             Self::Spinning(spins) if *spins < SPINS && patience.may_spin() => {
                 *spins += 1;
                 std::hint::spin_loop();
             }
-            _ => self.give_way(patience),
+            _ => self.give_way(patience, focus),
         }
     }
 
     pub fn armed(patience: &Patience) -> Self {
-        Self::Armed { ticket: patience.bell.arm(), spins: 0, nap: FIRST_NAP }
+        Self::Armed { ticket: patience.bell.arm(), spins: 0, nap: FIRST_NAP, heard: 0 }
     }
 
     /// As [`Self::pause`], for a thread that has armed the bell.
     pub fn doze(&mut self, patience: &Patience) {
-        let Self::Armed { ticket, spins, nap } = self else { return };
+        let Self::Armed { ticket, spins, nap, .. } = self else { return };
         if *spins < ARMED_SPINS {
             *spins += 1;
             std::hint::spin_loop();
@@ -160,7 +188,11 @@ impl Idle {
     }
 
     #[cold]
-    fn give_way(&mut self, patience: &Patience) {
+    fn give_way(&mut self, patience: &Patience, focus: Focus) {
+        if let Self::Yielding { heard, .. } | Self::Armed { heard, .. } = *self {
+            patience.roll.answer(heard, focus);
+        }
+        patience.note_waiting();
         match self {
             Self::Armed { spins, .. } => {
                 let since = (*spins == ARMED_SPINS).then(Instant::now);
@@ -175,15 +207,18 @@ impl Idle {
             }
             Self::Spinning(_) | Self::Yielding { .. } => {
                 let now = patience.epoch.elapsed();
-                let since = if let Self::Yielding { since } = *self { since } else { now };
+                let since = if let Self::Yielding { since, .. } = *self { since } else { now };
                 let shunned = (now.as_nanos() as u64) < patience.shun_until.load(Relaxed);
                 if shunned || now - since >= patience.awake {
                     *self = Self::armed(patience);
                 } else {
                     patience.yield_at(now);
-                    *self = Self::Yielding { since };
+                    *self = Self::Yielding { since, heard: 0 };
                 }
             }
+        }
+        if let Self::Yielding { heard, .. } | Self::Armed { heard, .. } = self {
+            *heard = patience.roll.listen();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What MPI's operations mean: requests, matching, communicators and collectives.
 //!
 //! An [`Engine`] is a value. It touches users' buffers and one transport, and has no globals. Only
-//! `idle`, `background` and `rma` read a clock, sleep or map memory, so the simulator can step any
+//! `idle`, `background`, `rma` and the roll call read a clock, sleep or map memory, so the simulator can step any
 //! number of engines in one thread.
 
 mod background;
@@ -22,6 +22,7 @@ mod request;
 pub mod rma;
 mod state;
 mod task;
+pub mod watch;
 
 pub use background::{Background, spawn_without_signals};
 pub use buffer::{Blocks, Buffer};
@@ -32,5 +33,6 @@ pub use engine::{Config, Engine};
 pub use error::{Error, Failure, Result};
 pub use group::{Group, Similarity};
 pub use muster_transport::{Process, will_read};
+pub use muster_watch::Role;
 pub use p2p::{BSEND_OVERHEAD, Message, Mode, Purpose, SendPool, SendRecv, Source, TAG_UB};
 pub use request::{MAX_REQUESTS, Outcome, RequestId, Status};

@@ -5,16 +5,18 @@
 //! reads the other's, and the rare side pays for both memory fences with Linux's `membarrier`.
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, compiler_fence};
 
 use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
 use rustix::thread::{MembarrierCommand, MembarrierQuery, membarrier, membarrier_query};
 
+const FOR_GOOD: u32 = 1 << 31;
+
 pub(crate) struct Lock<T> {
     mutex: RawMutex,
-    /// The mutex is on.
-    shared: AtomicBool,
+    /// The mutex is on unless this is zero. Each [`Sharing`] counts one.
+    shared: AtomicU32,
     /// A thread is in without the mutex.
     held: AtomicBool,
     /// The mutex is off unless a [`Sharing`] exists.
@@ -30,7 +32,7 @@ pub(crate) struct Sharing<'a, T>(&'a Lock<T>);
 
 impl<T> Drop for Sharing<'_, T> {
     fn drop(&mut self) {
-        self.0.shared.store(!self.0.serialized, Ordering::Release);
+        self.0.shared.fetch_sub(1, Ordering::Release);
     }
 }
 
@@ -50,31 +52,56 @@ fn fence_all_threads() -> rustix::io::Result<()> {
 
 impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
-        let (shared, held, value) = (true.into(), false.into(), value.into());
+        let (shared, held, value) = (1.into(), false.into(), value.into());
         Self { mutex: RawMutex::INIT, shared, held, serialized: false, value }
     }
 
     /// # Safety
-    /// From now on no two threads use the lock at once, not counting one that does so only while
-    /// it has the only [`Sharing`].
+    /// From now on no two threads use the lock at once, not counting those that do so only
+    /// while they have a [`Sharing`] or after their own [`Self::share_for_good`].
     pub unsafe fn assume_serialized(&mut self) {
-        (self.serialized, self.shared) = (true, false.into());
+        (self.serialized, self.shared) = (true, 0.into());
     }
 
     /// Whether another thread may be waiting for what this one does.
     #[inline]
     pub fn is_shared(&self) -> bool {
-        self.shared.load(Ordering::Acquire)
+        self.shared.load(Ordering::Acquire) != 0
     }
 
     /// Turns the mutex on. `None` if a thread is in without it.
     pub fn share(&self) -> Option<Sharing<'_, T>> {
+        self.shared.fetch_add(1, Ordering::Relaxed);
         let sharing = Sharing(self);
         if self.serialized {
-            self.shared.store(true, Ordering::Relaxed);
             fence_all_threads().ok()?;
         }
         (!self.held.load(Ordering::Acquire)).then_some(sharing)
+    }
+
+    /// Turns the mutex on and leaves it so, and waits until no thread is in without it.
+    pub fn share_for_good(&self) {
+        // Threads may come and go, so they all count as one.
+        self.shared.fetch_or(FOR_GOOD, Ordering::Relaxed);
+        if self.serialized {
+            fence_all_threads().expect("Linux has offered membarrier");
+        }
+        while self.held.load(Ordering::Acquire) {
+            std::thread::yield_now();
+        }
+    }
+
+    /// As [`Self::share`], but waits for a thread that is in to leave.
+    pub fn share_patiently(&self) -> Option<Sharing<'_, T>> {
+        self.shared.fetch_add(1, Ordering::Relaxed);
+        let sharing = Sharing(self);
+        if self.serialized {
+            fence_all_threads().ok()?;
+        }
+        while self.held.load(Ordering::Acquire) {
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        }
+        Some(sharing)
     }
 
     /// False if the mutex is needed.
@@ -140,5 +167,24 @@ mod tests {
             }
         });
         assert_eq!(lock.with(|count| *count), own + 5000 * 20);
+    }
+
+    #[test]
+    fn no_update_is_lost_when_threads_join_for_good() {
+        for _ in 0..200 {
+            let mut lock = Lock::new(0u64);
+            // SAFETY: the other threads share it first.
+            unsafe { lock.assume_serialized() };
+            let add = |_| lock.with(|count| *count = std::hint::black_box(*count) + 1);
+            std::thread::scope(|scope| {
+                scope.spawn(|| (0..20).for_each(|_| drop(lock.share())));
+                scope.spawn(|| {
+                    lock.share_for_good();
+                    (0..2000).for_each(add);
+                });
+                (0..20_000).for_each(add);
+            });
+            assert_eq!((lock.with(|count| *count), lock.is_shared()), (22_000, true));
+        }
     }
 }

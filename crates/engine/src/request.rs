@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use crate::buffer::Region;
+use crate::coll::Signature;
 use crate::p2p::{Key, Source};
 use crate::task::Task;
+use crate::watch::Keeper;
 use crate::{Error, Failure, Result};
 
 /// The most requests that a program may hold at once.
@@ -87,7 +89,7 @@ pub(crate) enum Phase {
     /// Data is on its way. This ends only when all has moved or the peer is dead.
     Moving,
     Task,
-    /// A generalized request, which its owner completes.
+    /// Its [`Keeper`] completes it.
     External,
     Done,
 }
@@ -100,6 +102,8 @@ pub(crate) struct Request {
     pub comm: u32,
     /// The envelope. A receive's wildcards give way to the sender's values when it matches.
     pub key: Key,
+    /// Of a send, and of a receive that has not matched.
+    pub signature: Signature,
     pub region: Region,
     /// The bytes that have yet to move.
     pub remaining: usize,
@@ -107,8 +111,11 @@ pub(crate) struct Request {
     pub arrival: u32,
     /// A send that must not complete before it is matched.
     pub synchronous: bool,
+    /// A standard send that is made to act so.
+    pub is_strict: bool,
     /// A send whose caller waits for it and has nothing else to copy.
     pub attentive: bool,
+    pub keeper: Keeper,
     /// Nobody will take the outcome.
     pub released: bool,
     /// A wildcard receive that a death leaves posted, though a task waits for it.
@@ -146,6 +153,12 @@ impl Requests {
         index
     }
 
+    pub fn insert_kept(&mut self, comm: u32, keeper: Keeper) -> u32 {
+        let index = self.insert(Phase::External, comm, Key::default(), Region::default());
+        self[index].keeper = keeper;
+        index
+    }
+
     #[cold]
     fn grow(&mut self) -> u32 {
         self.entries.push(Request {
@@ -153,10 +166,13 @@ impl Requests {
             generation: 0,
             comm: 0,
             key: Key::default(),
+            signature: Signature::NONE,
+            keeper: Keeper::default(),
             region: Region::default(),
             remaining: 0,
             arrival: 0,
             synchronous: false,
+            is_strict: false,
             attentive: false,
             released: false,
             stays: false,

@@ -1,5 +1,7 @@
 //! Everything that the engine's lock protects.
 
+use std::sync::Arc;
+
 use muster_transport::Transport;
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -9,6 +11,7 @@ use crate::dynamic::{Ties, Worlds};
 use crate::fault::{Agreements, Releases, Revocation};
 use crate::p2p::{Arrival, Peers, Posted, Unexpected};
 use crate::request::{Phase, Requests};
+use crate::watch::{Critic, Observer};
 use crate::{Config, Counters, Error, Failure, Outcome, RequestId, Result, Status};
 
 pub(crate) struct State {
@@ -24,6 +27,7 @@ pub(crate) struct State {
     /// Messages that came before their receive, claimed by a matched probe or not.
     pub arrivals: Slab<Arrival>,
     /// Some member has died or some communicator is revoked. Until then nothing checks for either.
+    /// What else needs the slow paths sets it too.
     pub troubled: bool,
     /// By context. They are kept, to be passed on after later deaths.
     pub revocations: FxHashMap<u64, Revocation>,
@@ -33,6 +37,13 @@ pub(crate) struct State {
     pub totals: Counters,
     pub worlds: Worlds,
     pub ties: Ties,
+    pub observer: Option<Arc<dyn Observer>>,
+    pub critic: Option<Critic>,
+    pub is_strict: bool,
+    pub checks_collectives: bool,
+    /// A collective may have failed, and so have left messages.
+    pub excuses_leftovers: bool,
+    pub is_finalizing: bool,
 }
 
 impl State {
@@ -52,6 +63,12 @@ impl State {
             totals: Counters::default(),
             worlds: Worlds::new(&config),
             ties: Ties::default(),
+            observer: None,
+            critic: None,
+            is_strict: false,
+            checks_collectives: true,
+            excuses_leftovers: false,
+            is_finalizing: false,
             transport,
             config,
         }

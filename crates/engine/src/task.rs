@@ -29,6 +29,13 @@ pub(crate) struct Task {
     pub receive: Option<(u32, u32)>,
 }
 
+impl Task {
+    /// Whether a thread polls it now.
+    pub fn is_running(&self) -> bool {
+        self.future.is_none()
+    }
+}
+
 const VTABLE: RawWakerVTable =
     RawWakerVTable::new(|data| RawWaker::new(data, &VTABLE), |_| {}, |_| {}, |_| {});
 

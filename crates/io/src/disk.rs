@@ -143,7 +143,7 @@ impl Disk {
         here: bool,
         work: impl FnOnce(&Self) -> Result<R> + Send + 'static,
     ) -> Result<Errand<R>> {
-        let errand = Errand { id: engine.start_external()?, result: Arc::default() };
+        let errand = Errand { id: engine.start_errand()?, result: Arc::default() };
         let (id, result) = (errand.id, Arc::clone(&errand.result));
         let (disk, engine) = (Arc::clone(self), Arc::clone(engine));
         let job = move || {

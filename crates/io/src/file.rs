@@ -140,6 +140,11 @@ impl File {
         self.comm.group()
     }
 
+    /// As the program gave it.
+    pub fn name(&self) -> String {
+        self.comm.venue().name
+    }
+
     pub fn view(&self) -> View {
         self.state.lock().view.clone()
     }

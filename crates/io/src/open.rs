@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muster_engine::coll::Collective;
-use muster_engine::{Comm, Engine};
+use muster_engine::{Comm, Engine, Role};
 
 use crate::disk::{Disk, failure};
 use crate::error::require;
@@ -87,6 +87,8 @@ impl File {
     ) -> Result<Arc<Self>> {
         let comm = engine.dup(parent).await?;
         engine.make_fragile(&comm);
+        comm.set_role(Role::File);
+        opening.iter().for_each(|it| comm.set_name(it.name.as_os_str().as_encoded_bytes()));
         // The duplication may have failed on some ranks, and an agreement would wait for those.
         let opened = match engine.run_collective(parent, &Collective::Barrier).await {
             Ok(()) => Self::open_on(engine, system, &comm, opening).await,

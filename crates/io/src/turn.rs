@@ -20,7 +20,7 @@ impl Turns {
     /// The call takes its place when it is first polled.
     pub async fn take<'a>(&'a self, engine: &'a Engine) -> Result<Turn<'a>> {
         let place = match &mut *self.0.lock() {
-            Some(waiting) => Some(engine.start_external().inspect(|&id| waiting.push_back(id))?),
+            Some(waiting) => Some(engine.start_gate().inspect(|&id| waiting.push_back(id))?),
             idle => idle.replace(VecDeque::new()).and(None),
         };
         if let Some(place) = place {

@@ -17,7 +17,13 @@ pub enum Event {
     Output,
     /// The process that has joined as the rank with this local index.
     Member(usize),
+    /// The socket on which that process is watched.
+    Line(usize),
     Callers,
+    /// `muster status`.
+    Asker,
+    /// The thread that writes the trace.
+    Traced,
     /// Another thread has something for this one.
     Mail,
     /// The connection to this host's daemon.

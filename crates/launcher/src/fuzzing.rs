@@ -27,6 +27,7 @@ pub fn frames(bytes: &[u8]) {
         grace_time: Duration::from_secs(3),
         print_exit_codes: true,
         quiet: false,
+        profile: true,
     };
     let mut now = Instant::now();
     let mut head = Head::new(policy, ["a", "b"].map(String::from), now);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use muster_bootstrap::Settings;
 use muster_bootstrap::settings::UnknownSetting;
@@ -31,6 +32,8 @@ pub struct Job {
     /// If it is a spawn.
     pub commission: Option<Commission>,
     pub spec: Spec,
+    /// Open already, so that no rank runs if it cannot be made.
+    pub trace: Option<(PathBuf, File)>,
 }
 
 pub struct Layout {
@@ -78,8 +81,16 @@ impl Job {
             merge_output: options.output.merge,
             report_bindings: options.report_bindings,
             verbose: options.verbose,
+            trace: options.trace.is_some(),
+            profile: options.profile,
         };
-        Ok(Self { options, settings, hosts, launcher, secret: random()?.0, commission: None, spec })
+        let create = |path: PathBuf| {
+            let action = format!("write the trace to {}", path.display());
+            File::create(&path).map(|file| (path, file)).map_err(Error::system(action))
+        };
+        let trace = options.trace.clone().filter(|_| !options.dry_run).map(create).transpose()?;
+        let secret = random()?.0;
+        Ok(Self { options, settings, hosts, launcher, secret, commission: None, spec, trace })
     }
 
     /// Whether the layout depends on the topology of hosts other than this one.
@@ -156,9 +167,19 @@ impl Job {
 
     /// `remote` says that the daemons are other processes.
     pub fn policy(&self, remote: bool) -> Policy {
-        let Options { fault_tolerant, timeout, print_exit_codes, quiet, .. } = self.options;
+        let Options { fault_tolerant, timeout, print_exit_codes, quiet, profile, .. } =
+            self.options;
         let (timing, grace_time) = (Timing(self.settings.failure_time), self.settings.grace_time);
-        Policy { fault_tolerant, remote, timing, timeout, grace_time, print_exit_codes, quiet }
+        Policy {
+            fault_tolerant,
+            remote,
+            timing,
+            timeout,
+            grace_time,
+            print_exit_codes,
+            quiet,
+            profile,
+        }
     }
 
     /// What `--dry-run` prints: a line for each program on each host.

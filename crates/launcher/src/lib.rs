@@ -31,9 +31,11 @@ mod protocol;
 mod signals;
 mod spawned;
 mod start;
+pub mod status;
 mod supervisor;
 mod swap;
 mod text_file;
+mod trace;
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -31,6 +31,8 @@ pub struct Spec {
     pub merge_output: bool,
     pub report_bindings: bool,
     pub verbose: bool,
+    pub trace: bool,
+    pub profile: bool,
     pub swap: Swap,
     pub lib_dir: OsString,
     pub heritage: Heritage,
@@ -38,7 +40,7 @@ pub struct Spec {
     pub parent: Option<String>,
 }
 
-/// Keeps serde out of the library that users' programs load.
+/// The crate of the type itself has no serde.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "InitialErrhandler")]
 enum Errhandler {

@@ -16,7 +16,9 @@ use crate::job::Job;
 use crate::output::{Forwarder, Progress};
 use crate::protocol::Order;
 use crate::spawned::Commission;
-use crate::{Error, own_line};
+use crate::status::Desk;
+use crate::trace::Trace;
+use crate::{Error, own_line, say};
 
 /// The job's daemons, as the head's process sees them.
 pub trait Crew {
@@ -43,6 +45,8 @@ struct Supervisor<'a, C> {
     commission: Option<&'a Commission>,
     /// What the job and its offspring have published, unless a job above keeps that.
     names: HashMap<String, Vec<u8>>,
+    desk: Desk,
+    trace: Option<Trace>,
 }
 
 /// Runs the job to its end. That waits for a slow reader as long as it takes, unless we are told
@@ -50,13 +54,19 @@ struct Supervisor<'a, C> {
 pub fn run(mut head: Head, crew: &mut impl Crew, console: Console, job: &Job) -> Result<u8, Error> {
     let (commission, names) = (job.commission.as_ref(), HashMap::new());
     commission.inspect(|_| head.set_spawned());
+    let desk = Desk::open(job).map_err(Error::system("listen for `muster status`"))?;
+    let trace = job.trace.as_ref().map(|(path, file)| Trace::start(file.try_clone()?, path));
+    let trace = trace.transpose().map_err(Error::system("start the trace"))?;
+    let (forwarder, all_written) = (None, false);
     let mut this =
-        Supervisor { head, crew, console, forwarder: None, all_written: false, commission, names };
+        Supervisor { head, crew, console, forwarder, all_written, commission, names, desk, trace };
     loop {
         this.settle();
         if this.all_written || this.head.is_out_of_patience(Instant::now()) {
             commission.inspect(|it| it.conclude(this.head.cause(), this.head.ending()));
-            return Ok(this.head.status());
+            let unwritten = this.trace.and_then(|trace| trace.finish().err()).inspect(|it| say(it));
+            let status = Some(this.head.status()).filter(|&status| status != 0);
+            return Ok(status.or(unwritten.map(|error| error.status())).unwrap_or(0));
         }
         this.wait()?;
     }
@@ -69,6 +79,7 @@ impl<C: Crew> Supervisor<'_, C> {
         watched.extend(self.forwarder.iter().map(|it| readable(Event::Output, it.as_fd())));
         watched.extend(self.crew.watch());
         watched.extend(self.commission.and_then(Commission::watch));
+        watched.extend(self.desk.watch().into_iter().chain(self.trace.iter().map(Trace::watch)));
         let deadline = self.head.deadline().into_iter().chain(self.crew.deadline(&self.head)).min();
         for event in events::wait(watched, deadline)? {
             match event {
@@ -78,11 +89,26 @@ impl<C: Crew> Supervisor<'_, C> {
                     _ => self.all_written = true,
                 },
                 Event::Root => _ = self.commission.inspect(|it| it.hear(&mut self.head)),
+                Event::Asker => self
+                    .desk
+                    .accept()
+                    .into_iter()
+                    .for_each(|asker| self.head.ask_for_status(asker, Instant::now())),
+                Event::Traced => self.confirm_trace(),
                 _ => self.crew.handle(event, &mut self.head),
             }
             self.act();
         }
         Ok(())
+    }
+
+    fn confirm_trace(&mut self) {
+        for written in self.trace.iter().flat_map(Trace::take_written) {
+            match written {
+                Ok(host) => self.crew.tell(Some(host), Order::Traced, &mut self.head),
+                Err(error) => self.head.fail(error.status(), Some(error.to_string())),
+            }
+        }
     }
 
     fn read_console(&mut self) {
@@ -125,6 +151,12 @@ impl<C: Crew> Supervisor<'_, C> {
                 Action::TellAll(order) => self.crew.tell(None, order, &mut self.head),
                 Action::Drop(host) => self.crew.drop_host(host),
                 Action::Say(line) => self.write(own_line(&line)),
+                Action::Status(asker, ranks) => self.desk.answer(asker, ranks),
+                Action::Trace { host, rank, records } => {
+                    if let Some(trace) = &self.trace {
+                        trace.add(host, rank, records);
+                    }
+                }
                 Action::Name(host, errand, call) => {
                     let port = NameCall::decode(&call).and_then(|call| self.answer(call));
                     let order = Order::Port { errand, port: port.unwrap_or_default() };

@@ -6,7 +6,9 @@ use std::time::Duration;
 use muster_bootstrap::abroad::Terms;
 use muster_bootstrap::{Membership, Settings, TransportChoice};
 use muster_engine::rma::Means;
+use muster_engine::watch::Complaint;
 use muster_engine::{Background, Config, Engine, Process};
+use muster_monitor::Monitor;
 use parking_lot::Mutex;
 
 use crate::error::failed;
@@ -17,6 +19,8 @@ const DIRECT_THRESHOLD: usize = 16 << 10;
 const LAST_ANSWERS_DELAY: Duration = Duration::from_millis(10);
 /// The status of a job that a rank could not connect to: `MPI_ERR_OTHER`, as MPICH numbers it.
 const UNCONNECTED: i32 = 15;
+/// That of one whose collectives have differed: `MPI_ERR_NOT_SAME`, likewise.
+const MISMATCHED: i32 = 35;
 
 /// How the program's threads use the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +41,8 @@ pub struct Runtime {
     pub settings: Settings,
     pub terms: Terms,
     pub parents: Parents,
+    /// Present if the launcher is Muster's.
+    pub monitor: Option<Monitor>,
     background: Mutex<Option<Background>>,
     background_delay: Duration,
 }
@@ -74,11 +80,23 @@ impl Runtime {
         let terms = muster_bootstrap::terms(&settings, &membership);
         engine.allow_other_worlds(terms.clone());
         let parents = Parents::meet(&engine, &terms, &mut membership)?;
+        scrutinize(&engine, &settings, &membership);
+        let traits = (membership.world_id, threads != Threads::Serialized);
+        let watch = |oversight| Monitor::start(&engine, oversight, &settings, traits);
+        let monitor = membership.oversight.take().map(watch).transpose().map_err(no_thread)?;
         // Ranks that share a CPU also share its wake-ups.
         let crowding = membership.local_size.div_ceil(membership.usable_cpus) as u32;
         let (background, background_delay) = (None.into(), settings.background_delay * crowding);
-        let runtime =
-            Self { engine, membership, settings, terms, parents, background, background_delay };
+        let runtime = Self {
+            engine,
+            membership,
+            settings,
+            terms,
+            parents,
+            monitor,
+            background,
+            background_delay,
+        };
         if runtime.membership.size > 1 || runtime.membership.parent.is_some() {
             runtime.expect_peers()?;
         }
@@ -90,12 +108,8 @@ impl Runtime {
     pub(crate) fn expect_peers(&self) -> Result {
         let mut background = self.background.lock();
         if background.is_none() && !self.background_delay.is_zero() {
-            let explain = |cause| {
-                let advice = "MUSTER_BACKGROUND_DELAY=0 needs none";
-                failed!(Other, "cannot start a thread: {cause} ({advice})")
-            };
             *background =
-                Some(Background::start(&self.engine, self.background_delay).map_err(explain)?);
+                Some(Background::start(&self.engine, self.background_delay).map_err(no_thread)?);
         }
         Ok(())
     }
@@ -120,7 +134,27 @@ impl Runtime {
             background = None;
         }
         engine.finalize();
+        self.monitor.iter().for_each(Monitor::finish);
         membership.finalize();
         drop(background);
     }
+}
+
+fn no_thread(cause: std::io::Error) -> crate::Error {
+    failed!(Other, "cannot start a thread: {cause} (MUSTER_BACKGROUND_DELAY=0 needs none)")
+}
+
+/// Sets which mistakes the engine looks for, and what becomes of those that no call can return.
+fn scrutinize(engine: &Engine, settings: &Settings, membership: &Membership) {
+    if settings.check {
+        engine.be_strict();
+    }
+    if !settings.check_collectives {
+        engine.overlook_mismatches();
+    }
+    let abort = membership.aborter();
+    engine.set_critic(move |complaint| match complaint {
+        Complaint::Fatal(text) => abort(MISMATCHED, &text),
+        Complaint::Warning(text) => muster_bootstrap::say(&format!("warning: {text}")),
+    });
 }

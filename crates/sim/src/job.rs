@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_engine::{Config, Engine, Process};
+use muster_engine::{Config, Engine, Process, RequestId};
 
 use crate::network::lock;
+use crate::watcher::Watcher;
 use crate::world::World;
-use crate::{Conditions, Rank};
+use crate::{Conditions, Findings, Rank};
 
 /// What goes wrong, at most `within` after all ranks have reached [`Rank::start_line`].
 #[derive(Clone, Copy, Debug)]
@@ -84,23 +85,28 @@ impl Job {
         self.run_killing(&[], program).duration
     }
 
+    /// Runs a program that may deadlock, with the detector at work.
+    pub fn run_watched<F>(&self, program: impl Fn(Rank) -> F) -> Findings
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let world = World::new(self, &[], true);
+        play(&world, program);
+        let findings = world.watch(Watcher::conclude).expect("it is watched");
+        lock(&world.tasks).drain(..).for_each(|task| *lock(&task) = None);
+        findings
+    }
+
     /// As [`Self::run`]. A victim that never sends enough frames survives.
     pub fn run_killing<F>(&self, kills: &[Kill], program: impl Fn(Rank) -> F) -> Ending
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let world = World::new(self, kills);
-        let start = |(engine, process): (&Arc<_>, u32)| {
-            let (engine, process) = (Arc::clone(engine), Process(process));
-            let rank = Rank { engine, process, world: Arc::clone(&world) };
-            let body = program(rank.clone());
-            rank.clone().spawn(async move {
-                rank.pause(50).await;
-                body.await;
-            })
-        };
-        let tasks: Vec<_> = world.engines.iter().zip(0..).map(start).collect();
-        while world.advance() {}
+        // Every protocol meets the detector, in as many runs as there is time for.
+        let is_watched = self.config.world_size <= 8 && self.seed.is_multiple_of(16);
+        let world = World::new(self, kills, is_watched);
+        let tasks = play(&world, program);
+        world.watch(Watcher::conclude);
 
         let dead = lock(&world.network).dead.clone();
         let survivors = || (0..dead.len()).filter(|&rank| !dead[rank]);
@@ -140,4 +146,23 @@ impl Job {
             engines,
         }
     }
+}
+
+/// Runs until nothing more can happen, and gives each rank's task.
+fn play<F>(world: &Arc<World>, program: impl Fn(Rank) -> F) -> Vec<RequestId>
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let start = |(engine, process): (&Arc<_>, u32)| {
+        let (engine, process) = (Arc::clone(engine), Process(process));
+        let rank = Rank { engine, process, world: Arc::clone(world) };
+        let body = program(rank.clone());
+        rank.clone().spawn(async move {
+            rank.pause(50).await;
+            body.await;
+        })
+    };
+    let tasks = world.engines.iter().zip(0..).map(start).collect();
+    while world.advance() {}
+    tasks
 }

@@ -12,6 +12,7 @@ mod network;
 mod rank;
 mod replay;
 mod schedule;
+mod watcher;
 mod world;
 
 pub use disk::{Call, Disk, Mishap, Platter};
@@ -20,3 +21,4 @@ pub use memory::{Layout, Memory, combine_words};
 pub use network::Conditions;
 pub use rank::Rank;
 pub use replay::each_seed;
+pub use watcher::Findings;

@@ -10,6 +10,7 @@ use muster_transport::Doorbell;
 use crate::memory::Words;
 use crate::network::{Endpoint, Network, lock};
 use crate::schedule::Happening;
+use crate::watcher::{Scene, Watcher};
 use crate::{Fault, Job, Kill};
 
 /// A program's future, which the simulator can drop though its engine still holds it.
@@ -39,18 +40,21 @@ pub(crate) struct World {
     pub memory: Mutex<Vec<Arc<Words>>>,
     pub start_line: Mutex<StartLine>,
     pub tasks: Mutex<Vec<Task>>,
+    pub watcher: Option<Mutex<Watcher>>,
     fault: Option<Fault>,
     kills: Vec<Kill>,
 }
 
 impl World {
-    pub fn new(job: &Job, kills: &[Kill]) -> Arc<Self> {
+    pub fn new(job: &Job, kills: &[Kill], is_watched: bool) -> Arc<Self> {
         let (ranks, rng) = (job.config.world_size, fastrand::Rng::with_seed(!job.seed));
         let network = Arc::new(Mutex::new(Network::new(rng, ranks, job.conditions)));
         Arc::new_cyclic(|world| {
             let engine = |process| {
                 let endpoint = Endpoint::new(&network, process, Arc::new(Bell(world.clone())));
-                Arc::new(Engine::new(Box::new(endpoint), Config { process, ..job.config }))
+                let engine = Engine::new(Box::new(endpoint), Config { process, ..job.config });
+                engine.set_critic(|complaint| panic!("{complaint:?}"));
+                Arc::new(engine)
             };
             Self {
                 engines: (0..ranks as u32).map(Process).map(engine).collect(),
@@ -58,6 +62,7 @@ impl World {
                 memory: Mutex::default(),
                 start_line: Mutex::default(),
                 tasks: Mutex::default(),
+                watcher: is_watched.then(|| Watcher::new(job.seed, ranks).into()),
                 fault: job.fault,
                 kills: kills.to_vec(),
                 network,
@@ -65,8 +70,17 @@ impl World {
         })
     }
 
+    /// Has the deadlock detector do something, if this run has one.
+    pub fn watch<R>(&self, work: impl FnOnce(&mut Watcher, Scene) -> R) -> Option<R> {
+        let (watcher, dead) = (self.watcher.as_ref()?, lock(&self.network).dead.clone());
+        let revocations = self.notes.iter().filter(|notes| lock(notes).revoked).count();
+        let mishaps = dead.iter().filter(|&&it| it).count() + revocations;
+        Some(work(&mut lock(watcher), (&self.engines, &dead, mishaps)))
+    }
+
     /// Lets the next thing happen. False if nothing ever will.
     pub fn advance(&self) -> bool {
+        self.watch(Watcher::watch);
         let mut network = lock(&self.network);
         let Some(happening) = network.schedule.next() else { return false };
         match happening {

@@ -2,6 +2,7 @@
 
 mod api;
 mod background;
+mod deadlocks;
 mod errors;
 mod example;
 mod fabrics;
@@ -11,6 +12,7 @@ mod messages;
 mod sessions;
 mod standard_abi;
 mod waiting;
+mod watching;
 mod windows;
 
 use std::sync::{PoisonError, RwLock};
@@ -35,8 +37,9 @@ fn case(ranks: usize, program: &str, name: &str) -> Job {
     mpi(ranks, &format!("library/{program}")).arg(name)
 }
 
-/// The same job, once for each transport.
+/// The same job, once for each transport. The deadlock detector gets every chance to err.
 fn on_each_transport(job: impl Fn() -> Job) -> impl Iterator<Item = Job> {
+    let job = move || job().env("MUSTER_DEADLOCK_TIME", "4ms");
     Transport::chosen().into_iter().map(move |transport| transport.carry(job()))
 }
 

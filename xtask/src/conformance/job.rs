@@ -73,6 +73,8 @@ impl<'a> Job<'a> {
             mpiexec.args(ISOLATED).env("FI_PROVIDER", "net");
         }
         mpiexec.arg(prefix.join("bin/mpiexec")).env("MUSTER_TRANSPORT", transport.name());
+        // So that every suite also tests that the detector raises no false alarm.
+        mpiexec.env("MUSTER_DEADLOCK_TIME", "4ms");
         mpiexec.args(["-n", &ranks.to_string(), "--timeout", &time_limit.as_secs().to_string()]);
         mpiexec.args(flags).args(["--merge-stderr-to-stdout", "-outfile-pattern", "output.%r"]);
         mpiexec.args(["sh", "-c", RECORD_LOADING]).arg(directory).arg(program).args(arguments);

@@ -12,6 +12,7 @@ mod meshmode;
 mod mpi4py;
 mod petsc;
 mod rsmpi;
+mod stuck;
 mod ulfm;
 
 use std::fs;
@@ -45,6 +46,8 @@ enum Suite {
     Mpi4py,
     /// Fault tolerance from mpi4py, built from source
     Ulfm,
+    /// Deadlock reports for Python programs
+    Stuck,
     /// meshmode's test of its communication, on three transports
     Meshmode,
     /// h5py, netCDF4 and PnetCDF
@@ -88,6 +91,7 @@ pub fn main(args: &Args) -> Result<()> {
             Suite::Imb => ("imb", imb::run(&mut checks)),
             Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks, args.whole_matrix)),
             Suite::Ulfm => ("ulfm", ulfm::run(&mut checks)),
+            Suite::Stuck => ("stuck", stuck::run(&mut checks)),
             Suite::Meshmode => ("meshmode", meshmode::run(&mut checks)),
             Suite::Files => ("files", files::run(&mut checks)),
             Suite::Petsc => ("petsc", petsc::run(&mut checks)),

@@ -17,6 +17,7 @@ mod warden;
 
 use std::io;
 
+pub use job::Job;
 pub use markers::{LAUNCHER_MARKERS, check};
 pub use member::{Joined, Member};
 

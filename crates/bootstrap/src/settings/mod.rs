@@ -76,6 +76,14 @@ settings! {
         "How long ranks have to exit after a signal or a time limit, before SIGKILL.";
     join_time: Time = "MUSTER_JOIN_TIME", "120s",
         "How long a spawn waits for its children, a connect for an accept, and MPI_Init under another launcher for the other ranks; 0 waits for ever.";
+    deadlock_time: Time = "MUSTER_DEADLOCK_TIME", "5s",
+        "How long ranks are blocked before mpiexec looks for a deadlock; 0 turns that and the warning off.";
+    stall_time: Time = "MUSTER_STALL_TIME", "60s",
+        "How long ranks are blocked before mpiexec warns of a deadlock that it cannot prove; 0 never warns.";
+    check_collectives: Switch = "MUSTER_CHECK_COLLECTIVES", "on",
+        "Fail a collective whose call, root, reduction or size differs between ranks.";
+    check: Switch = "MUSTER_CHECK", "off",
+        "Make standard sends synchronous, and list leaked requests and messages in MPI_Finalize.";
 }
 
 impl Settings {

@@ -59,7 +59,7 @@ pub fn comm_compare(comm1: CommArg, comm2: CommArg, result: Out<c_int>) -> Resul
 }
 
 pub fn comm_set_name(comm: CommArg, name: Arg<*const c_char>) -> Result {
-    *extras(&*comm::local(comm)?).name.lock() = name.bytes()?;
+    comm::set_name(&*comm::local(comm)?, name.bytes()?);
     Ok(())
 }
 

@@ -32,7 +32,7 @@ pub fn comm_create_errhandler(
 
 pub fn comm_set_errhandler(comm: CommArg, errhandler: Arg<MPI_Errhandler>) -> Result {
     let subject = Subject::Comm(comm.get());
-    comm::extras(&*comm::local(comm)?).set_handler(Handler::get_for(subject, errhandler)?);
+    comm::set_handler(&*comm::local(comm)?, Handler::get_for(subject, errhandler)?);
     Ok(())
 }
 
@@ -75,8 +75,9 @@ pub fn win_create_errhandler(
 
 pub fn win_set_errhandler(win: Arg<MPI_Win>, errhandler: Arg<MPI_Errhandler>) -> Result {
     let window = window::get(win)?;
-    *window::extras(&window).handler.lock() =
-        Handler::get_for(Subject::Win(win.get()), errhandler)?;
+    let handler = Handler::get_for(Subject::Win(win.get()), errhandler)?;
+    window.comm().set_fatal(handler.is_fatal());
+    *window::extras(&window).handler.lock() = handler;
     Ok(())
 }
 

@@ -171,7 +171,9 @@ pub fn win_get_group(win: WinArg, group: Out<MPI_Group>) -> Result {
 }
 
 pub fn win_set_name(win: WinArg, name: Arg<*const c_char>) -> Result {
-    *extras(&*window::get(win)?).name.lock() = name.bytes()?;
+    let (window, name) = (window::get(win)?, name.bytes()?);
+    window.comm().set_name(&name);
+    *extras(&window).name.lock() = name;
     Ok(())
 }
 

@@ -52,14 +52,21 @@ impl Extras {
     pub fn handler(&self) -> Handler {
         self.handler.lock().clone()
     }
+}
 
-    pub fn set_handler(&self, handler: Handler) {
-        SELF_HAS_HANDLER.fetch_or(self.handle == MPI_COMM_SELF, Ordering::Relaxed);
-        *self.handler.lock() = handler;
-    }
+pub fn set_handler(comm: &Comm, handler: Handler) {
+    SELF_HAS_HANDLER.fetch_or(extras(comm).handle == MPI_COMM_SELF, Ordering::Relaxed);
+    comm.set_fatal(handler.is_fatal());
+    *extras(comm).handler.lock() = handler;
+}
+
+pub fn set_name(comm: &Comm, name: Vec<u8>) {
+    comm.set_name(&name);
+    *extras(comm).name.lock() = name;
 }
 
 fn attach(comm: &Comm, handle: MPI_Comm, handler: Handler, name: &str, session: Ancestor) {
+    comm.set_fatal(handler.is_fatal());
     let (handler, name) = (handler.into(), Mutex::new(name.into()));
     let extras = Extras {
         handle,

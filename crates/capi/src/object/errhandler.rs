@@ -64,6 +64,10 @@ impl Handler {
         Ok(handler)
     }
 
+    pub fn is_fatal(&self) -> bool {
+        matches!(self.0.handle(), MPI_ERRORS_ARE_FATAL | MPI_ERRORS_ABORT)
+    }
+
     /// A handle that the program must free.
     pub fn hand_out(&self) -> MPI_Errhandler {
         self.0.hand_out()

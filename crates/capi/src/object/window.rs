@@ -67,6 +67,7 @@ pub fn adopt(window: Window) -> Result<MPI_Win> {
         Flavor::Shared => MPI_WIN_FLAVOR_SHARED,
         Flavor::Dynamic => MPI_WIN_FLAVOR_DYNAMIC,
     };
+    window.comm().set_fatal(true);
     WINDOWS.insert_with(|handle| {
         let extras = Extras {
             handle,

@@ -61,7 +61,7 @@ pub struct Kernel(Action);
 
 #[derive(Clone, Copy, Debug)]
 enum Action {
-    Combine(Basic, Loop),
+    Combine(Op, Basic, Loop),
     Left,
     Right,
 }
@@ -73,7 +73,7 @@ impl Kernel {
             (Op::Replace, _) => Action::Right,
             (Op::NoOp, _) => Action::Left,
             (_, Some(basic)) => match rules::select(op, basic, Isa::best()) {
-                Some(combine) => Action::Combine(basic, combine),
+                Some(combine) => Action::Combine(op, basic, combine),
                 None => return Err(Error::UndefinedOp { op, basic }),
             },
             (_, None) => match datatype.predefined() {
@@ -82,6 +82,12 @@ impl Kernel {
                 None => return Err(Error::MixedOp { op }),
             },
         }))
+    }
+
+    /// Its operation, unless it only picks an operand.
+    #[inline]
+    pub fn op(self) -> Option<Op> {
+        if let Action::Combine(op, ..) = self.0 { Some(op) } else { None }
     }
 
     /// For one-sided calls, in which MPICH takes bytes for numbers, and mpi4py relies on that.
@@ -109,10 +115,10 @@ impl Kernel {
         // SAFETY: the caller's contract.
         unsafe {
             match self.0 {
-                Action::Combine(basic, combine) if datatype.predefined() == Some(basic) => {
+                Action::Combine(_, basic, combine) if datatype.predefined() == Some(basic) => {
                     combine(left, right, out, count)
                 }
-                Action::Combine(basic, combine) => {
+                Action::Combine(_, basic, combine) => {
                     combine_derived(basic, combine, datatype, left, right, out, count)
                 }
                 Action::Left => keep(datatype, left, out, count),

@@ -6,9 +6,10 @@
 
 use smallvec::SmallVec;
 
-use super::{Levels, Reduction};
+use super::{Call, Levels, Reduction, Signature};
 use crate::buffer::Scratch;
 use crate::p2p::{Class, Key, Manner};
+use crate::state::State;
 use crate::{Buffer, Comm, Engine, Error, Group, Process, Result};
 
 pub(crate) struct Exchange<'a> {
@@ -16,6 +17,7 @@ pub(crate) struct Exchange<'a> {
     comm: &'a Comm,
     class: Class,
     tag: i32,
+    signature: Signature,
     pub(super) group: &'a Group,
     pub(super) rank: usize,
     pub(super) size: usize,
@@ -33,7 +35,9 @@ impl Drop for Exchange<'_> {
     /// An exchange that is abandoned halfway leaks its memory, since messages may still land there.
     #[inline]
     fn drop(&mut self) {
-        if !self.pending.is_empty() {
+        if self.pending.is_empty() {
+            self.engine.close_collective(self.comm, self.class, self.tag, self.signature);
+        } else {
             std::mem::forget(std::mem::take(&mut self.scratch));
         }
     }
@@ -41,12 +45,19 @@ impl Drop for Exchange<'_> {
 
 impl<'a> Exchange<'a> {
     #[inline]
-    pub fn new(engine: &'a Engine, comm: &'a Comm, class: Class, tag: i32) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        comm: &'a Comm,
+        class: Class,
+        tag: i32,
+        signature: Signature,
+    ) -> Self {
         Self {
             engine,
             comm,
             class,
             tag,
+            signature,
             group: comm.group(),
             rank: comm.rank(),
             size: comm.size(),
@@ -61,9 +72,9 @@ impl<'a> Exchange<'a> {
 
     /// The communicator's next collective, for a caller that waits for nothing else.
     #[inline]
-    pub fn next(engine: &'a Engine, comm: &'a Comm) -> Self {
+    pub fn next(engine: &'a Engine, comm: &'a Comm, signature: Signature) -> Self {
         let mut exchange =
-            Self::new(engine, comm, Class::Collective, comm.next_tag(Class::Collective));
+            Self::new(engine, comm, Class::Collective, comm.next_tag(Class::Collective), signature);
         exchange.attentive = true;
         exchange
     }
@@ -114,7 +125,8 @@ impl<'a> Exchange<'a> {
 
     fn post(&mut self, to: Process, buffer: &Buffer, attentive: bool) {
         self.has_posted = true;
-        let (key, manner) = (self.key(to), Manner { synchronous: false, attentive });
+        let (key, manner) =
+            (self.key(to), Manner { attentive, signature: self.signature, ..Manner::default() });
         if let Some(send) =
             self.engine.with(|state| state.post_send(self.comm, key, buffer, manner))
         {
@@ -129,14 +141,15 @@ impl<'a> Exchange<'a> {
 
     pub(super) fn post_recv(&mut self, from: Process, buffer: &Buffer) {
         self.has_posted = true;
-        let (key, slot) = (self.key(from), self.comm.slot);
-        self.pending.push(self.engine.with(|state| state.post_receive(slot, key, buffer)));
+        let (key, slot, signature) = (self.key(from), self.comm.slot, self.signature);
+        let post = |state: &mut State| state.post_signed_receive(slot, key, signature, buffer);
+        self.pending.push(self.engine.with(post));
     }
 
     /// Posts a receive that is about to be waited for, unless it can be done with no request.
     fn recv_or_post(&mut self, from: Process, buffer: &Buffer) {
         let is_free = self.attentive && self.pending.is_empty();
-        if !is_free || self.engine.receive_next(self.key(from), buffer).is_none() {
+        if !is_free || self.engine.receive_next(self.key(from), self.signature, buffer).is_none() {
             self.post_recv(from, buffer);
         }
     }
@@ -146,10 +159,20 @@ impl<'a> Exchange<'a> {
     pub(super) async fn wait(&mut self) {
         while let Some(&index) = self.pending.last() {
             if let Some(failure) = self.engine.outcome(index).await.failure {
-                self.error.get_or_insert(failure.error);
+                self.fail(failure.error);
             }
             self.pending.pop();
         }
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) {
+        // What it passes on from here is wrong, and must fail its receivers too.
+        if matches!(error, Error::Mismatch { .. }) {
+            self.signature = Signature::of(Call::Spoilt);
+        }
+        self.engine.with(|state| state.excuses_leftovers = true);
+        self.error.get_or_insert(error);
     }
 
     #[inline]
@@ -188,7 +211,7 @@ impl<'a> Exchange<'a> {
     pub(super) fn copy(&mut self, from: &Buffer, to: &Buffer) {
         let (rank, size, capacity) = (self.rank as u32, from.size(), to.size());
         if size > capacity {
-            self.error.get_or_insert(Error::CollectiveTruncated { rank, size, capacity });
+            self.fail(Error::CollectiveTruncated { rank, size, capacity });
         }
         to.copy_from(from);
     }
@@ -207,7 +230,7 @@ impl<'a> Exchange<'a> {
         if let Err(error) = result {
             let pending = &self.pending;
             self.engine.with(|state| pending.iter().for_each(|&index| state.withdraw(index, None)));
-            self.error.get_or_insert(error);
+            self.fail(error);
         }
         self.wait().await;
         if !self.has_posted && self.error.is_none() {

@@ -10,11 +10,13 @@ mod exchange;
 mod gather;
 mod hosts;
 mod inter;
+mod mismatch;
 mod neighbor;
 mod reduce;
 mod reduction;
 mod scan;
 mod select;
+mod signature;
 pub mod topology;
 mod words;
 
@@ -25,6 +27,7 @@ pub(crate) use hosts::Levels;
 pub use neighbor::{Neighbors, Offering};
 pub use reduction::{Reduction, UserFunction};
 pub use select::Algorithm;
+pub(crate) use signature::{Call, Ledger, Signature};
 
 pub use crate::p2p::partitioned;
 
@@ -118,6 +121,55 @@ impl Collective {
         )
     }
 
+    /// The two groups of an intercommunicator name the root differently, and may differ in size.
+    #[inline]
+    fn signature(&self, comm: &Comm) -> Signature {
+        let is_intra = comm.remote_group().is_none();
+        let sized =
+            |call, bytes: Option<usize>| Signature::of(call).with_bytes(bytes.filter(|_| is_intra));
+        let rooted = |signature: Signature, root: &Root| match *root {
+            Root::Rank(root) if is_intra => signature.with_root(root),
+            _ => signature,
+        };
+        let block = |own: &Option<Buffer>, all: &Option<Blocks>, root: &Root| match all {
+            Some(all) if *root == Root::Rank(comm.rank()) => all.equal_size(),
+            _ => own.as_ref().map(Buffer::size),
+        };
+        let spread = |calls: [Call; 2], recv: &Blocks| {
+            sized(calls[usize::from(recv.equal_size().is_none())], recv.equal_size())
+        };
+        // An empty datatype has no kernel to tell the operation by.
+        let reduction = |call, operand: &Buffer, op| match operand.size() {
+            0 => sized(call, Some(0)),
+            bytes if is_intra || call == Call::Allreduce => sized(call, Some(bytes)).with_op(op),
+            _ => Signature::of(call),
+        };
+        match self {
+            Self::Barrier => Signature::of(Call::Barrier),
+            Self::Bcast { buffer, root } => rooted(sized(Call::Bcast, Some(buffer.size())), root),
+            Self::Gather { send, recv, root, equal: true } => {
+                rooted(sized(Call::Gather, block(send, recv, root)), root)
+            }
+            Self::Scatter { send, recv, root, equal: true } => {
+                rooted(sized(Call::Scatter, block(recv, send, root)), root)
+            }
+            Self::Gather { root, .. } => rooted(Signature::of(Call::Gatherv), root),
+            Self::Scatter { root, .. } => rooted(Signature::of(Call::Scatterv), root),
+            Self::Allgather { recv, .. } => spread([Call::Allgather, Call::Allgatherv], recv),
+            Self::Alltoall { recv, .. } => spread([Call::Alltoall, Call::Alltoallv], recv),
+            Self::Reduce { send, recv, op, root } => {
+                rooted(reduction(Call::Reduce, send.as_ref().unwrap_or(recv), op), root)
+            }
+            Self::Allreduce { recv, op, .. } => reduction(Call::Allreduce, recv, op),
+            Self::ReduceScatter { send, op, .. } => reduction(Call::ReduceScatter, send, op),
+            Self::Scan { send, recv, op, inclusive } => {
+                let call = if *inclusive { Call::Scan } else { Call::Exscan };
+                reduction(call, send.as_ref().unwrap_or(recv), op)
+            }
+            Self::Neighbor { .. } => Signature::of(Call::Neighbor),
+        }
+    }
+
     async fn run(&self, x: &mut Exchange<'_>) -> Result<()> {
         let result = match x.remote {
             None => self.within_group(x).await,
@@ -175,12 +227,18 @@ impl Persistent {
 impl Engine {
     #[inline]
     pub fn collective(&self, comm: &Comm, call: &Collective) -> Result<()> {
-        self.block_on(call.run(&mut Exchange::next(self, comm)))
+        self.block_on(call.run(&mut Exchange::next(self, comm, call.signature(comm))))
+    }
+
+    /// The barrier that is part of another call.
+    pub(crate) fn barrier_of(&self, comm: &Comm, call: Call) -> Result<()> {
+        let x = &mut Exchange::next(self, comm, Signature::of(call));
+        self.block_on(Collective::Barrier.run(x))
     }
 
     /// What [`Self::collective`] blocks on, for a task that other ranks' blocking calls must match.
     pub async fn run_collective(&self, comm: &Comm, call: &Collective) -> Result<()> {
-        call.run(&mut Exchange::next(self, comm)).await
+        call.run(&mut Exchange::next(self, comm, call.signature(comm))).await
     }
 
     pub fn icollective(self: &Arc<Self>, comm: &Arc<Comm>, call: Collective) -> Result<RequestId> {
@@ -188,7 +246,14 @@ impl Engine {
             (Arc::clone(self), Arc::clone(comm), comm.next_tag(Class::Nonblocking));
         let calls_program = call.calls_program();
         self.spawn_with(comm, |task| task.calls_program = calls_program, async move {
-            call.run(&mut Exchange::new(&engine, &on, Class::Nonblocking, tag)).await?;
+            call.run(&mut Exchange::new(
+                &engine,
+                &on,
+                Class::Nonblocking,
+                tag,
+                call.signature(&on),
+            ))
+            .await?;
             Ok(Status::EMPTY)
         })
     }
@@ -198,7 +263,14 @@ impl Engine {
         let (comm, call, _) = &*persistent.0;
         self.spawn_with(comm, |task| task.calls_program = call.calls_program(), async move {
             let (comm, call, tag) = &*shared;
-            call.run(&mut Exchange::new(&engine, comm, Class::Persistent, *tag)).await?;
+            call.run(&mut Exchange::new(
+                &engine,
+                comm,
+                Class::Persistent,
+                *tag,
+                call.signature(comm),
+            ))
+            .await?;
             Ok(Status::EMPTY)
         })
     }

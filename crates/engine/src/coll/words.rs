@@ -3,32 +3,35 @@
 use muster_datatype::{Kernel, Op};
 use zerocopy::IntoBytes;
 
-use super::{Exchange, Reduction, allgather, alltoall, bcast, inter, reduce};
+use super::{Call, Exchange, Reduction, Signature, allgather, alltoall, bcast, inter, reduce};
 use crate::{Blocks, Buffer, Comm, Engine, Result};
+
+const WORDS: Signature = Signature::of(Call::Words);
 
 /// Each counts as a blocking collective on an intracommunicator.
 impl Engine {
     /// The words of every rank, in rank order.
     pub async fn gather_words(&self, comm: &Comm, words: &[u64]) -> Result<Vec<u64>> {
-        Exchange::next(self, comm).gather_words(words).await
+        Exchange::next(self, comm, WORDS).gather_words(words).await
     }
 
     /// The words that `root` gives. The others give as many.
     pub async fn share_words(&self, comm: &Comm, root: usize, words: &[u64]) -> Result<Vec<u64>> {
-        Exchange::next(self, comm).share_words(root, words, words.len()).await
+        Exchange::next(self, comm, WORDS).share_words(root, words, words.len()).await
     }
 
     /// Gives each rank its list of `outgoing`, and returns all that came, in rank order. It counts
     /// as two collectives.
     pub async fn deliver_words(&self, comm: &Comm, outgoing: &[Vec<u64>]) -> Result<Vec<u64>> {
         let counts = Vec::from_iter(outgoing.iter().map(|words| words.len() as u64));
-        let x = &mut Exchange::next(self, comm);
+        let mut x = Exchange::next(self, comm, WORDS);
         let (send, recv) = (x.scratch.words(&counts)?, x.scratch.words(&counts)?);
         let each = |all: &Buffer| Blocks::Equal { all: all.clone(), each: 1 };
-        let result = alltoall::alltoall(x, Some(&each(&send)), &each(&recv)).await;
+        let result = alltoall::alltoall(&mut x, Some(&each(&send)), &each(&recv)).await;
         let expected = x.read_words(result, &recv).await?;
+        drop(x);
 
-        let x = &mut Exchange::next(self, comm);
+        let x = &mut Exchange::next(self, comm, WORDS);
         let send = x.scratch.words(&outgoing.concat())?;
         let recv = x.scratch.words(&vec![0; expected.iter().sum::<u64>() as usize])?;
         let result =

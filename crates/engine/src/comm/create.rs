@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 
 use super::Comm;
-use crate::coll::Exchange;
+use crate::coll::{Call, Exchange, Signature};
 use crate::fault::Fragility;
 use crate::p2p::Class;
 use crate::{Bridge, Engine, Group, RequestId, Result, Status};
@@ -23,6 +23,8 @@ pub struct Split {
     pub key: i32,
 }
 
+const DUP: Signature = Signature::of(Call::Dup);
+const CREATE: Signature = Signature::of(Call::Create);
 const NO_COLOR: u32 = u32::MAX;
 
 impl Split {
@@ -76,7 +78,7 @@ impl Engine {
 
     pub async fn dup(&self, comm: &Comm) -> Result<Arc<Comm>> {
         let own = self.ticket();
-        let context = smallest_ticket(&mut Exchange::next(self, comm), own.number).await?;
+        let context = smallest_ticket(&mut Exchange::next(self, comm, DUP), own.number).await?;
         Ok(self.copy_of(comm, context))
     }
 
@@ -91,6 +93,7 @@ impl Engine {
         let all = self.gather_words(comm, &[&[own.number], words].concat()).await?;
         let ranks = || all.chunks(1 + words.len());
         let copy = self.copy_of(comm, ranks().map(|rank| rank[0]).fold(u64::MAX, u64::min));
+        *copy.label.lock() = comm.label.lock().clone();
         self.with(|state| state.comms[copy.slot].fragility = Fragility::Messages);
         Ok((ranks().flat_map(|rank| &rank[1..]).copied().collect(), copy))
     }
@@ -100,7 +103,7 @@ impl Engine {
         let (copy, tag) = (self.copy_of(comm, 0), comm.next_tag(Class::Nonblocking));
         let (engine, parent, child) = (Arc::clone(self), Arc::clone(comm), Arc::clone(&copy));
         let started = self.spawn(comm, async move {
-            let mut x = Exchange::new(&engine, &parent, Class::Nonblocking, tag);
+            let mut x = Exchange::new(&engine, &parent, Class::Nonblocking, tag, DUP);
             let own = engine.ticket();
             let context = smallest_ticket(&mut x, own.number).await?;
             engine.with(|state| state.set_context(&child, context));
@@ -116,7 +119,7 @@ impl Engine {
     }
 
     pub async fn split(&self, comm: &Comm, split: Split) -> Result<Option<Arc<Comm>>> {
-        let (mut x, own) = (Exchange::next(self, comm), self.ticket());
+        let (mut x, own) = (Exchange::next(self, comm, Signature::of(Call::Split)), self.ticket());
         let local = x.gather_words(&[split.encode(), own.number]).await?;
         let remote = match &comm.remote {
             Some(group) => x.swap_words(&local, 2 * group.size()).await?,
@@ -139,7 +142,7 @@ impl Engine {
                 .await;
         }
         let own = self.ticket();
-        let context = Exchange::next(self, comm).smallest_word(own.number).await?;
+        let context = Exchange::next(self, comm, CREATE).smallest_word(own.number).await?;
         Ok(self.enter(context, group.clone(), None))
     }
 
@@ -162,7 +165,7 @@ impl Engine {
                 state.discard_unwanted(comm.context());
             }
         });
-        let mut x = Exchange::new(self, comm, Class::Subgroup, tag).among(group, rank);
+        let mut x = Exchange::new(self, comm, Class::Subgroup, tag, CREATE).among(group, rank);
         let own = self.ticket();
         let context = x.smallest_word(own.number).await?;
         self.with(|state| state.comms[comm.slot].subgroups.retain(|(other, _)| *other != tag));
@@ -188,7 +191,7 @@ impl Engine {
 
     /// `MPI_Intercomm_merge`.
     pub async fn merge(&self, comm: &Comm, high: bool) -> Result<Arc<Comm>> {
-        let (mut x, own) = (Exchange::next(self, comm), self.ticket());
+        let (mut x, own) = (Exchange::next(self, comm, Signature::of(Call::Merge)), self.ticket());
         let ticket = x.smallest_word(own.number).await?;
         // Each group takes its leader's word for `high`, so that all agree even if a caller errs.
         let (high, leader) =

@@ -2,6 +2,7 @@
 
 mod create;
 mod from_groups;
+mod label;
 mod table;
 
 use std::any::Any;
@@ -9,9 +10,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use create::Split;
+use label::Label;
+use parking_lot::Mutex;
 pub(crate) use table::{Comms, WORLD_SLOT};
 
-use crate::coll::Levels;
+use crate::coll::{Ledger, Levels, Signature};
 use crate::p2p::Class;
 use crate::{Group, Process};
 
@@ -34,6 +37,9 @@ pub struct Comm {
     collectives: AtomicU32,
     nonblocking_collectives: AtomicU32,
     persistent_collectives: AtomicU32,
+    pub(crate) ledger: Ledger,
+    pub(crate) label: Mutex<Label>,
+    is_fatal: AtomicBool,
     /// For the layer above, which keeps the name, attributes and error handler here.
     pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -84,6 +90,10 @@ impl Comm {
         self.stopped.load(Relaxed)
     }
 
+    pub(crate) fn is_fatal(&self) -> bool {
+        self.is_fatal.load(Relaxed)
+    }
+
     pub(crate) fn stop(&self) {
         self.stopped.store(true, Relaxed);
     }
@@ -102,17 +112,36 @@ impl Comm {
         self.local.contains(process) || self.peers().contains(process)
     }
 
+    #[inline]
+    fn counter(&self, class: Class) -> &AtomicU32 {
+        match class {
+            Class::Nonblocking => &self.nonblocking_collectives,
+            Class::Persistent => &self.persistent_collectives,
+            _ => &self.collectives,
+        }
+    }
+
     /// The tag of the next collective of a class. Programs order these calls themselves, so no
     /// atomic update is needed.
     #[inline]
     pub(crate) fn next_tag(&self, class: Class) -> i32 {
-        let counter = match class {
-            Class::Nonblocking => &self.nonblocking_collectives,
-            Class::Persistent => &self.persistent_collectives,
-            _ => &self.collectives,
-        };
-        let count = counter.load(Relaxed);
-        counter.store(count.wrapping_add(1), Relaxed);
-        count.wrapping_add(FIRST_TAG) as i32 & i32::MAX
+        let count = self.counter(class).load(Relaxed);
+        let tag = count.wrapping_add(FIRST_TAG) as i32 & i32::MAX;
+        // These end in any order, so an entry could otherwise stay until its bits recur.
+        if class == Class::Nonblocking {
+            self.ledger.write(class, tag, Signature::NONE);
+        }
+        self.counter(class).store(count.wrapping_add(1), Relaxed);
+        tag
+    }
+
+    /// If this process has begun the blocking or nonblocking collective with this tag, how many of
+    /// its class it has begun from that one on.
+    #[inline]
+    pub(crate) fn calls_since(&self, class: Class, tag: i32) -> Option<u32> {
+        let next = self.counter(class).load(Relaxed).wrapping_add(FIRST_TAG);
+        let calls = next.wrapping_sub(tag as u32) & i32::MAX as u32;
+        let is_counted = matches!(class, Class::Collective | Class::Nonblocking);
+        (is_counted && (1..1 << 30).contains(&calls)).then_some(calls)
     }
 }

@@ -10,6 +10,7 @@ use slab::Slab;
 use super::Comm;
 use crate::fault::Fragility;
 use crate::state::State;
+use crate::watch::LockList;
 use crate::{Config, Engine, Group, Process};
 
 pub(crate) const WORLD_SLOT: u32 = 0;
@@ -30,6 +31,8 @@ pub(crate) struct Entry {
     /// The tags and groups of the calls of `MPI_Comm_create_group` that are under way or have
     /// failed. Messages of a failed one may still come.
     pub subgroups: Vec<(i32, Group)>,
+    /// If it serves a window.
+    pub locks: Option<LockList>,
 }
 
 #[derive(Default)]
@@ -92,9 +95,13 @@ impl Comms {
         self.creations > 0
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().map(|(_, entry)| entry)
+    }
+
     /// Those of the communicators that are revoked or have lost a member.
     pub fn stopped_slots(&self) -> Vec<u32> {
-        let comms = self.entries.iter().map(|(_, entry)| &entry.comm);
+        let comms = self.iter().map(|entry| &entry.comm);
         comms.filter(|comm| comm.is_stopped()).map(|comm| comm.slot).collect()
     }
 
@@ -129,7 +136,10 @@ impl State {
     pub(crate) fn predefined_comms(&mut self) -> (Arc<Comm>, Arc<Comm>) {
         let (me, size) = (self.config.process, self.config.world_size);
         let world = self.add_comm(WORLD_CONTEXT, me.index(), Group::run(Process(0), size), None);
-        (world, self.add_comm(SELF_CONTEXT, 0, Group::run(me, 1), None))
+        let own = self.add_comm(SELF_CONTEXT, 0, Group::run(me, 1), None);
+        world.set_name(b"MPI_COMM_WORLD");
+        own.set_name(b"MPI_COMM_SELF");
+        (world, own)
     }
 
     pub(crate) fn add_comm(
@@ -151,11 +161,15 @@ impl State {
             collectives: 0.into(),
             nonblocking_collectives: 0.into(),
             persistent_collectives: 0.into(),
+            ledger: Default::default(),
+            label: Default::default(),
+            is_fatal: false.into(),
             attachment: Default::default(),
         });
         let dead_member = self.peers.dead.iter().copied().find(|&dead| comm.contains(dead));
         dead_member.inspect(|_| comm.stop());
         self.troubled |= dead_member.is_some();
+        self.excuses_leftovers |= dead_member.is_some();
         self.comms.entries.insert(Entry {
             comm: Arc::clone(&comm),
             revoked: false,
@@ -163,6 +177,7 @@ impl State {
             acknowledged: 0,
             fragility: Fragility::None,
             subgroups: Vec::new(),
+            locks: None,
         });
         self.requests.add_comm(slot);
         if context != 0 {
@@ -185,7 +200,9 @@ impl State {
     fn forget_if_unheld(&mut self, slot: u32) -> bool {
         let comm = &self.comms[slot].comm;
         let (unheld, context) = (Arc::strong_count(comm) == 1, comm.context());
-        if unheld && self.comms.slots.remove(&context).is_some() {
+        if unheld && self.comms.slots.contains_key(&context) {
+            self.review_freed(slot);
+            self.comms.slots.remove(&context);
             self.discard_unwanted(context);
         }
         unheld

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 use muster_transport::abroad::{Abroad, Passport, machine};
 use zerocopy::{FromBytes, IntoBytes, transmute};
 
-use crate::coll::Exchange;
+use crate::coll::{Call, Exchange, Signature};
 use crate::p2p::Class;
 use crate::state::State;
 use crate::{Comm, Engine, Error, Group, Process, Result};
@@ -37,7 +37,8 @@ impl Bridge<'_> {
             Self::Comm { comm, other, tag } => {
                 let me = Group::run(engine.config.process, 1);
                 let other = Group::run(*other, 1);
-                let mut x = Exchange::new(engine, comm, Class::Leaders, *tag).among(&me, 0);
+                let mut x = Exchange::new(engine, comm, Class::Leaders, *tag, Signature::NONE)
+                    .among(&me, 0);
                 x.remote = Some(&other);
                 x.swap_words(words, len).await
             }
@@ -102,7 +103,7 @@ impl Engine {
         leader: usize,
         mut bridge: Option<Bridge<'_>>,
     ) -> Result<Arc<Comm>> {
-        let (mut x, own) = (Exchange::next(self, comm), self.ticket());
+        let (mut x, own) = (Exchange::next(self, comm, Signature::of(Call::Meet)), self.ticket());
         let ticket = x.smallest_word(own.number).await;
         let met = match &mut bridge {
             Some(bridge) => self.trade_summaries(bridge, comm, ticket.as_ref().ok()).await,

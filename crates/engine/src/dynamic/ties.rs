@@ -6,10 +6,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::coll::Collective;
+use crate::coll::Call;
 use crate::fault::Notice;
 use crate::request::Phase;
 use crate::state::State;
+use crate::watch::Focus;
 use crate::{Comm, Engine, Process, Result};
 
 #[derive(Default)]
@@ -93,8 +94,8 @@ impl Engine {
     /// What `MPI_Comm_disconnect` does before it frees: waits for all members, and for the
     /// operations that the program has let go of.
     pub fn quiesce(&self, comm: &Comm) -> Result<()> {
-        self.collective(comm, &Collective::Barrier)?;
-        self.wait_state(|state| {
+        self.barrier_of(comm, Call::Disconnect)?;
+        self.wait_state(Focus::Any, |state| {
             let is_running = |index| {
                 let request = &state.requests[index];
                 request.comm == comm.slot && request.released && request.phase != Phase::Free

@@ -17,10 +17,8 @@ use rustc_hash::FxHashMap;
 
 use super::notice::{Name, Notice, Value};
 use super::roster::{Processes, Roster, Tree};
-use crate::buffer::Region;
-use crate::p2p::Key;
-use crate::request::Phase;
 use crate::state::State;
+use crate::watch::Keeper;
 use crate::{Comm, Engine, Process};
 
 #[derive(Default)]
@@ -103,8 +101,7 @@ impl Engine {
 
 impl State {
     pub(super) fn enter_agreement(&mut self, comm: &Comm, flag: u32, ticket: u64) -> (Name, u32) {
-        let request =
-            self.requests.insert(Phase::External, comm.slot, Key::default(), Region::default());
+        let request = self.requests.insert_kept(comm.slot, Keeper::Agreement);
         (self.contribute(comm, [flag, u32::MAX], ticket, Some(request)), request)
     }
 

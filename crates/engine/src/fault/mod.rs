@@ -114,6 +114,7 @@ impl State {
     #[cold]
     pub(crate) fn on_death(&mut self, dead: Process) {
         self.peers.bury(dead);
+        self.excuses_leftovers |= self.comms.iter().any(|entry| entry.comm.contains(dead));
         self.ties.forget(dead);
         // The end of a job that has disconnected must not slow this one down.
         self.troubled |= self.comms.note_death(dead);

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::roster::Roster;
-use crate::coll::Collective;
+use crate::coll::Call;
 use crate::state::State;
+use crate::watch::{Complaint, Focus};
 use crate::{Comm, Engine, Error, Group, Process, Result};
 
 impl State {
@@ -61,13 +62,22 @@ impl Engine {
     /// Where ranks may die, one that has returned must be declared dead: others may be waiting
     /// for it in the agreement.
     pub fn finalize(&self) {
-        self.with(State::announce_leaving);
-        if self.collective(self.world(), &Collective::Barrier).is_err() {
-            self.block_on(self.reach_agreement(self.world(), u32::MAX, u64::MAX));
-            self.wait_state(|state| (!state.peers.has_backlog()).then_some(()));
+        self.with(|state| {
+            state.is_finalizing = true;
+            state.announce_leaving();
+        });
+        match self.barrier_of(self.world(), Call::Finalize) {
+            Ok(()) => self.with(State::review_leftovers),
+            Err(error) => {
+                if let Error::Mismatch { text, .. } = error {
+                    self.with(|state| state.complain(Complaint::Fatal(text)));
+                }
+                self.block_on(self.reach_agreement(self.world(), u32::MAX, u64::MAX));
+                self.wait_state(Focus::Outside, |state| (!state.peers.has_backlog()).then_some(()));
+            }
         }
-        self.wait_state(|state| state.may_leave().then_some(()));
+        self.wait_state(Focus::Outside, |state| state.may_leave().then_some(()));
         self.with(|state| state.transport.leave());
-        self.wait_state(|state| state.transport.is_flushed().then_some(()));
+        self.wait_state(Focus::Outside, |state| state.transport.is_flushed().then_some(()));
     }
 }

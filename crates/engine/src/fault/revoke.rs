@@ -30,7 +30,7 @@ impl Engine {
 
 impl State {
     pub(crate) fn mark_revoked(&mut self, comm: u32) {
-        self.troubled = true;
+        (self.troubled, self.excuses_leftovers) = (true, true);
         self.comms[comm].revoked = true;
         self.comms[comm].comm.stop();
         let comm = Arc::clone(&self.comms[comm].comm);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Mode;
+use super::{Manner, Mode};
 use crate::buffer::Scratch;
 use crate::{Buffer, Comm, Engine, Error, RequestId, Result};
 
@@ -98,7 +98,8 @@ impl Engine {
         let (copy, engine, on) = (scratch.packed(buffer)?, Arc::clone(self), Arc::clone(comm));
         let id = self.spawn(comm, async move {
             let _kept = (lease, scratch);
-            engine.join(engine.isend(&on, dest, tag, &copy, Mode::Standard)?).await
+            let manner = Manner { is_buffered: true, ..Manner::default() };
+            engine.join(engine.start(|state| state.user_send(&on, dest, tag, &copy, manner))?).await
         })?;
         let ended = self.peek(id)?;
         self.release(id)?;
@@ -111,7 +112,7 @@ impl Engine {
         if ledger.held.is_empty() {
             return Ok(RequestId::SENT);
         }
-        let (gate, before, engine) = (self.start_external()?, ledger.next, Arc::clone(self));
+        let (gate, before, engine) = (self.start_gate()?, ledger.next, Arc::clone(self));
         ledger.flushes.push_back((before, gate));
         drop(ledger);
         // The program may free its request, and the gate must still be found.

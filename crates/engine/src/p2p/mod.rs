@@ -18,14 +18,16 @@ pub use compound::SendRecv;
 pub(crate) use matching::{Key, Posted, Unexpected};
 pub(crate) use peer::Peers;
 pub use probe::Message;
-pub(crate) use receive::Arrival;
+pub(crate) use receive::{Arrival, Envelope};
 pub(crate) use send::Manner;
 pub(crate) use wire::Class;
 pub use wire::Purpose;
 
 use crate::buffer::Region;
+use crate::coll::Signature;
 use crate::request::Phase;
 use crate::state::State;
+use crate::watch::Focus;
 use crate::{Buffer, Comm, Engine, Error, Outcome, RequestId, Result, Status};
 
 /// The largest tag.
@@ -111,7 +113,8 @@ impl Engine {
         buffer: &Buffer,
         mode: Mode,
     ) -> Result<()> {
-        let manner = Manner { synchronous: mode == Mode::Synchronous, attentive: true };
+        let manner =
+            Manner { synchronous: mode == Mode::Synchronous, attentive: true, ..Manner::default() };
         match self.with(
             #[inline(always)]
             |state| state.user_send(comm, dest, tag, buffer, manner),
@@ -130,7 +133,7 @@ impl Engine {
         buffer: &Buffer,
         mode: Mode,
     ) -> Result<RequestId> {
-        let manner = Manner { synchronous: mode == Mode::Synchronous, attentive: false };
+        let manner = Manner { synchronous: mode == Mode::Synchronous, ..Manner::default() };
         self.start(
             #[inline(always)]
             |state| state.user_send(comm, dest, tag, buffer, manner),
@@ -140,7 +143,7 @@ impl Engine {
     #[inline(always)]
     pub fn recv(&self, comm: &Comm, source: Source, tag: Option<i32>, buffer: &Buffer) -> Outcome {
         if let Some(pattern) = pattern(comm, source, tag)
-            && let Some(status) = self.receive_next(pattern, buffer)
+            && let Some(status) = self.receive_next(pattern, Signature::NONE, buffer)
         {
             return Outcome::success(status);
         }
@@ -163,6 +166,6 @@ impl Engine {
 
     #[inline(never)]
     fn wait_index(&self, index: u32) -> Outcome {
-        self.wait_state(|state| state.take_or_give_up(index))
+        self.wait_state(Focus::Index(index), |state| state.take_or_give_up(index))
     }
 }

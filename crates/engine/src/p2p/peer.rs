@@ -64,6 +64,9 @@ pub(super) struct Peer {
     /// What has come of the next notice.
     pub notice: SmallVec<[u8; MIN_FRAGMENT]>,
     pub dead: bool,
+    /// Frames so far. They show that none is in flight, and name a message in a trace.
+    pub sent: u64,
+    pub received: u64,
 }
 
 /// Two processes of different worlds must agree on it, whatever their sizes and settings.
@@ -134,6 +137,15 @@ impl Peers {
             let peer = near.map_or_else(|| self.far.get(&process), Option::as_ref);
             peer.is_some_and(|peer| peer.dead)
         }
+    }
+
+    /// Each peer, with the frames sent to it and those received from it.
+    pub fn frames(&self) -> impl Iterator<Item = (Process, u64, u64)> {
+        let near = (self.first_near as u32..).map(Process).zip(&self.near);
+        let near = near.filter_map(|(process, peer)| Some((process, peer.as_ref()?)));
+        let all = near.chain(self.far.iter().map(|(&process, peer)| (process, peer)));
+        all.filter(|(_, peer)| !peer.dead)
+            .map(|(process, peer)| (process, peer.sent, peer.received))
     }
 
     /// Forgets all traffic with a process that has died.

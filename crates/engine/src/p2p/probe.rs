@@ -6,6 +6,7 @@ use super::{Key, Source, pattern};
 use crate::buffer::Region;
 use crate::request::Phase;
 use crate::state::State;
+use crate::watch::Focus;
 use crate::{Buffer, Comm, Engine, Error, Process, RequestId, Result, Status};
 
 /// A message that a matched probe has hidden from everything else. It is a receive that has no
@@ -14,6 +15,11 @@ use crate::{Buffer, Comm, Engine, Error, Process, RequestId, Result, Status};
 pub struct Message(pub Option<RequestId>);
 
 type Found = (Message, Status);
+
+#[inline(always)]
+fn focus(comm: &Comm, pattern: Option<Key>) -> Focus {
+    Focus::Probe(comm.slot, pattern.unwrap_or_default())
+}
 
 impl State {
     /// One look for a message. With `claim`, it leaves the queue.
@@ -58,7 +64,7 @@ impl State {
 impl Engine {
     pub fn probe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Status> {
         let pattern = pattern(comm, source, tag);
-        Ok(self.wait_state(|state| state.look(comm, pattern, false))?.1)
+        Ok(self.wait_state(focus(comm, pattern), |state| state.look(comm, pattern, false))?.1)
     }
 
     pub fn iprobe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Option<Status>> {
@@ -70,7 +76,7 @@ impl Engine {
     #[inline]
     pub fn mprobe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Found> {
         let pattern = pattern(comm, source, tag);
-        self.wait_state(|state| state.look(comm, pattern, true))
+        self.wait_state(focus(comm, pattern), |state| state.look(comm, pattern, true))
     }
 
     pub fn improbe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Option<Found>> {

@@ -10,51 +10,43 @@ use super::peer::{Incoming, Outgoing, cost};
 use super::wire::{Header, Kind, Transfer};
 use super::{Class, Key, Source};
 use crate::buffer::Region;
-use crate::request::{Phase, Request};
+use crate::coll::Signature;
+use crate::request::Phase;
 use crate::state::State;
 use crate::{Buffer, Error, Process, Status};
 
 #[derive(Clone, Copy)]
-struct Envelope {
-    key: Key,
-    rank: u32,
-    size: usize,
+pub(crate) struct Envelope {
+    pub key: Key,
+    /// Unless it [is signed](Self::is_signed), this is the sender's rank.
+    pub signature: Signature,
+    pub size: usize,
+    /// Which of the sender's frames it came in.
+    serial: u32,
 }
 
 impl Envelope {
     #[inline]
-    fn new(from: Process, header: &Header, size: usize) -> Self {
+    fn new(from: Process, header: &Header, size: usize, serial: u32) -> Self {
         let key = Key::new(header.context, header.class, Some(from), Some(header.tag));
-        Self { key, rank: header.rank, size }
+        Self { key, signature: Signature::from_bits(header.origin), size, serial }
+    }
+
+    /// Whether it is a collective's.
+    #[inline]
+    pub fn is_signed(&self) -> bool {
+        self.signature.bits() > u32::MAX.into()
+    }
+
+    #[inline]
+    fn rank(&self) -> u32 {
+        self.signature.bits() as u32
     }
 
     #[inline]
     fn status(&self, bytes: usize) -> Status {
-        let (source, tag) = (Source::Rank(self.rank), Some(self.key.tag()));
+        let (source, tag) = (Source::Rank(self.rank()), Some(self.key.tag()));
         Status { source, tag, bytes, cancelled: false }
-    }
-
-    /// Makes `request` the receive of this message.
-    #[inline(always)]
-    fn bind(&self, request: &mut Request) {
-        let capacity = request.region.len();
-        (request.phase, request.key, request.remaining) = (Phase::Moving, self.key, self.size);
-        request.status = self.status(self.size.min(capacity));
-        if self.size > capacity {
-            request.error = Some(self.truncated(capacity));
-        } else if request.region.is_cut_by(self.size) && self.key.class() == Class::User {
-            let (rank, tag, size) = (self.rank, self.key.tag(), self.size);
-            request.error = Some(Box::new(Error::WrongType { rank, tag, size }));
-        }
-    }
-
-    #[cold]
-    fn truncated(self, capacity: usize) -> Box<Error> {
-        let Self { key, rank, size } = self;
-        Box::new(match key.class() {
-            Class::User => Error::Truncated { rank, tag: key.tag(), size, capacity },
-            _ => Error::CollectiveTruncated { rank, size, capacity },
-        })
     }
 }
 
@@ -75,7 +67,7 @@ enum Body {
 
 /// A message that came before its receive.
 pub(crate) struct Arrival {
-    envelope: Envelope,
+    pub envelope: Envelope,
     body: Body,
 }
 
@@ -98,9 +90,57 @@ impl Arrival {
 }
 
 impl State {
+    /// Makes a request the receive of this message.
+    #[inline(always)]
+    fn bind(&mut self, envelope: Envelope, receive: u32) {
+        let (request, size) = (&mut self.requests[receive], envelope.size);
+        let capacity = request.region.len();
+        (request.phase, request.key, request.remaining) = (Phase::Moving, envelope.key, size);
+        request.status = envelope.status(size.min(capacity));
+        if envelope.is_signed() {
+            if (envelope.signature, size) != (request.signature, capacity) {
+                self.object_to(envelope, receive);
+            }
+        } else if size != capacity || self.observer.is_some() {
+            self.inspect(envelope, receive);
+        }
+    }
+
+    #[inline(never)]
+    fn inspect(&mut self, envelope: Envelope, receive: u32) {
+        let (request, Envelope { key, size, serial, .. }) = (&mut self.requests[receive], envelope);
+        let (rank, tag, capacity) = (envelope.rank(), key.tag(), request.region.len());
+        let error = match key.class() {
+            Class::User if size > capacity => Some(Error::Truncated { rank, tag, size, capacity }),
+            _ if size > capacity => Some(Error::CollectiveTruncated { rank, size, capacity }),
+            Class::User if request.region.is_cut_by(size) => {
+                Some(Error::WrongType { rank, tag, size })
+            }
+            _ => None,
+        };
+        request.error = error.map(Box::new);
+        let (slot, context) = (request.comm, key.context);
+        // A message that is thrown away is of no communicator.
+        if self.observer.is_some() && self.comms[slot].comm.context() == context {
+            self.observe((slot, key, serial, size), |observer, message| observer.received(message));
+        }
+    }
+
     #[inline]
     pub(crate) fn post_receive(&mut self, comm: u32, pattern: Key, buffer: &Buffer) -> u32 {
+        self.post_signed_receive(comm, pattern, Signature::NONE, buffer)
+    }
+
+    #[inline]
+    pub(crate) fn post_signed_receive(
+        &mut self,
+        comm: u32,
+        pattern: Key,
+        signature: Signature,
+        buffer: &Buffer,
+    ) -> u32 {
         let receive = self.requests.insert(Phase::Posted, comm, pattern, Region::new(buffer));
+        self.requests[receive].signature = signature;
         if !self.troubled && self.unexpected.is_empty() {
             self.posted.push(pattern, receive);
         } else {
@@ -135,11 +175,10 @@ impl State {
     pub(super) fn deliver(&mut self, arrival: u32, receive: u32) {
         let Arrival { envelope, body } = self.arrivals.remove(arrival as usize);
         let from = envelope.key.process();
-        let request = &mut self.requests[receive];
-        envelope.bind(request);
+        self.bind(envelope, receive);
         match body {
             Body::Eager(bytes) if bytes.len() == envelope.size || !self.peers.is_dead(from) => {
-                request.region.write(0, &bytes);
+                self.requests[receive].region.write(0, &bytes);
                 self.note_eager(envelope, receive, bytes.len());
             }
             Body::Revoked => self.requests.fail(receive, Error::Revoked),
@@ -174,6 +213,7 @@ impl State {
     pub(crate) fn receive_next(
         &mut self,
         pattern: Key,
+        signature: Signature,
         buffer: &Buffer,
         polls: u32,
     ) -> Option<Status> {
@@ -188,9 +228,12 @@ impl State {
                 #[inline(always)]
                 |envelope, payload| {
                     let size = envelope.size;
-                    let is_whole =
-                        size == payload.len() && size <= buffer.size() && !buffer.is_cut_by(size);
-                    if is_whole && pattern.accepts(envelope.key) {
+                    let fits = match signature {
+                        Signature::NONE if size < buffer.size() => !buffer.is_cut_by(size),
+                        Signature::NONE => size == buffer.size(),
+                        _ => (envelope.signature, size) == (signature, buffer.size()),
+                    };
+                    if fits && size == payload.len() && pattern.accepts(envelope.key) {
                         buffer.write(payload);
                         status = Some(envelope.status(size));
                     }
@@ -220,14 +263,18 @@ impl State {
                 return true;
             }
         };
-        let len = payload.len();
+        let (len, received) = (payload.len(), &mut self.peers.get(from).received);
+        let serial = *received as u32;
+        *received += 1;
+        if let Some(observer) = &self.observer {
+            observer.heard(from);
+        }
         match header.kind {
             Kind::Eager => {
-                let envelope = Envelope::new(from, &header, header.number as usize);
+                let envelope = Envelope::new(from, &header, header.number as usize, serial);
                 if let Some(receive) = self.posted.take(envelope.key) {
-                    let request = &mut self.requests[receive];
-                    envelope.bind(request);
-                    request.region.write(0, payload);
+                    self.requests[receive].region.write(0, payload);
+                    self.bind(envelope, receive);
                     self.note_eager(envelope, receive, len);
                 } else if take(&envelope, payload) {
                     self.repay(from, envelope.size);
@@ -269,22 +316,22 @@ impl State {
             }
             _ => {
                 let transfer = Transfer::read_from_bytes(payload).expect("a control frame is cut");
-                self.on_control(from, header, transfer);
+                self.on_control(from, header, transfer, serial);
             }
         }
         true
     }
 
     #[inline(never)]
-    fn on_control(&mut self, from: Process, header: Header, transfer: Transfer) {
+    fn on_control(&mut self, from: Process, header: Header, transfer: Transfer, serial: u32) {
         let len = transfer.len as usize;
         match header.kind {
             Kind::Announce => {
-                let envelope = Envelope::new(from, &header, len);
+                let envelope = Envelope::new(from, &header, len, serial);
                 let Transfer { send, address, .. } = transfer;
                 let announcement = Announcement { send, address, attentive: header.number != 0 };
                 if let Some(receive) = self.posted.take(envelope.key) {
-                    envelope.bind(&mut self.requests[receive]);
+                    self.bind(envelope, receive);
                     self.fetch(envelope, announcement, receive);
                 } else {
                     self.hold(envelope, Body::Announced(announcement));
@@ -294,9 +341,11 @@ impl State {
             Kind::Ask => self.on_ask(from, transfer),
             Kind::Offer => self.on_offer(from, header.context, transfer),
             Kind::Placed => self.requests.advance(transfer.receive, len),
-            Kind::Recall => {
-                self.on_recall(Envelope::new(from, &header, 0).key, transfer, header.number != 0)
-            }
+            Kind::Recall => self.on_recall(
+                Envelope::new(from, &header, 0, serial).key,
+                transfer,
+                header.number != 0,
+            ),
             Kind::Recalled => self.on_withdrawn(transfer.send),
             Kind::Credit => self.peers.get(from).credit += len,
             Kind::Eager | Kind::More | Kind::Data | Kind::Notice => {
@@ -311,6 +360,9 @@ impl State {
         self.unexpected.push(envelope.key, arrival);
         self.totals.unexpected_total += 1;
         self.requests.events += 1;
+        if envelope.is_signed() {
+            self.review_held(envelope, false);
+        }
         if self.troubled || !self.comms.is_known(envelope.key.context) {
             self.discard_if_unwanted(arrival);
         }

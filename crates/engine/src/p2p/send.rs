@@ -5,14 +5,15 @@ use std::ops::Range;
 use muster_transport::{Landing, MIN_FRAGMENT};
 use zerocopy::IntoBytes;
 
-use super::Key;
 use super::peer::{Outgoing, cost};
 use super::wire::{Header, Kind, Transfer};
+use super::{Class, Key};
 use crate::buffer::Region;
+use crate::coll::Signature;
 use crate::engine::BATCH;
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Buffer, Comm, Error, Process};
+use crate::{Buffer, Comm, Error, Process, Role};
 
 /// How a send behaves.
 #[derive(Clone, Copy, Default)]
@@ -21,12 +22,15 @@ pub(crate) struct Manner {
     pub synchronous: bool,
     /// Its caller waits for it and has nothing else to copy.
     pub attentive: bool,
+    /// It is the copy that a buffered send has made.
+    pub is_buffered: bool,
+    pub signature: Signature,
 }
 
 #[inline]
-fn envelope(kind: Kind, key: Key, comm: &Comm, number: u32) -> Header {
-    let (context, class, tag, rank) = (key.context, key.class(), key.tag(), comm.rank() as u32);
-    Header { context, tag, rank, number, kind, class }
+fn envelope(kind: Kind, key: Key, (comm, signature): (&Comm, Signature), number: u32) -> Header {
+    let origin = if signature == Signature::NONE { comm.rank() as u64 } else { signature.bits() };
+    Header { context: key.context, tag: key.tag(), origin, number, kind, class: key.class() }
 }
 
 impl State {
@@ -49,10 +53,11 @@ impl State {
             && buffer.send(
                 &mut *self.transport,
                 to,
-                &envelope(Kind::Eager, key, comm, size as u32).encode(),
+                &envelope(Kind::Eager, key, (comm, manner.signature), size as u32).encode(),
             )
         {
             peer.credit -= cost(size);
+            peer.sent += 1;
             return None;
         }
         Some(self.queue_send(comm, key, buffer, manner))
@@ -70,6 +75,11 @@ impl State {
         }
         let request = &mut self.requests[send];
         (request.synchronous, request.attentive) = (manner.synchronous, manner.attentive);
+        request.signature = manner.signature;
+        request.is_strict = self.is_strict
+            && !manner.is_buffered
+            && key.class() == Class::User
+            && comm.role() == Role::Communicator;
         let generation = request.generation;
         self.enqueue(key.process(), Outgoing::Envelope { send, generation });
         send
@@ -166,12 +176,26 @@ impl State {
         moved
     }
 
-    /// Sends an envelope, with its data if the peer has room to hold them. An envelope alone needs
-    /// no credit: the peer may ask for the last of any number of messages first.
     fn emit_envelope(&mut self, to: Process, send: u32) -> bool {
         let request = &self.requests[send];
-        let (key, size, comm) = (request.key, request.region.len(), &self.comms[request.comm].comm);
+        let (key, size, slot) = (request.key, request.region.len(), request.comm);
+        let serial = self.peers.get(to).sent as u32;
+        let sent = self.emit_first_frame(to, send);
+        if sent && self.observer.is_some() {
+            self.observe((slot, key, serial, size), |observer, message| observer.sent(message));
+        }
+        sent
+    }
+
+    /// With the data if the peer has room to hold them. An envelope alone needs no credit: the peer
+    /// may ask for the last of any number of messages first.
+    #[inline]
+    fn emit_first_frame(&mut self, to: Process, send: u32) -> bool {
+        let request = &self.requests[send];
+        let (key, size) = (request.key, request.region.len());
+        let comm = (&*self.comms[request.comm].comm, request.signature);
         let eager = !request.synchronous
+            && !request.is_strict
             && size <= self.config.eager_limit
             && self.peers.get(to).credit >= cost(size);
         if eager {
@@ -207,6 +231,7 @@ impl State {
             return false;
         }
         request.phase = Phase::Moving;
+        self.peers.get(to).sent += 1;
         self.requests.advance(send, len);
         if len < range.len() {
             let range = range.start + len..range.end;
@@ -230,6 +255,7 @@ impl State {
         let Some(room) = self.transport.reserve(to, payload.len()) else { return false };
         room.copy_from_slice(payload);
         self.transport.commit(to, &header.encode());
+        self.peers.get(to).sent += 1;
         true
     }
 
@@ -282,7 +308,7 @@ impl State {
                 let header = envelope(
                     Kind::Recall,
                     key,
-                    &self.comms[request.comm].comm,
+                    (&self.comms[request.comm].comm, Signature::NONE),
                     reason.is_some().into(),
                 );
                 (request.phase, request.error) = (Phase::Recalled, reason.map(Box::new));

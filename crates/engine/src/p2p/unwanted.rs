@@ -19,7 +19,7 @@ impl State {
     #[cold]
     pub(super) fn discard_if_unwanted(&mut self, arrival: u32) {
         let message = &self.arrivals[arrival as usize];
-        let key = message.key();
+        let (key, envelope) = (message.key(), message.envelope);
         let unwanted = match self.comms.slot_of(key.context) {
             None => !self.comms.may_appear(key.context),
             // A live sender recalls its announcement. Taking it would tell of a receive.
@@ -29,6 +29,9 @@ impl State {
             }
         };
         if unwanted {
+            if envelope.is_signed() {
+                self.review_held(envelope, true);
+            }
             self.unexpected.remove(arrival);
             self.discard(arrival);
         }

@@ -5,6 +5,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes, try_transmute};
 
+use crate::coll::Signature;
+
 /// Kinds of traffic on one communicator, which never match each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, TryFromBytes)]
 #[repr(u8)]
@@ -86,8 +88,8 @@ pub(super) enum Kind {
 pub(super) struct Header {
     pub context: u64,
     pub tag: i32,
-    /// The sender's rank in its group.
-    pub rank: u32,
+    /// The sender's rank in its group, or else the bits of a collective's [`Signature`].
+    pub origin: u64,
     pub number: u32,
     pub kind: Kind,
     pub class: Class,
@@ -97,14 +99,14 @@ impl Header {
     /// A header with no envelope.
     #[inline]
     pub fn bare(kind: Kind) -> Self {
-        Self { context: 0, tag: 0, rank: 0, number: 0, kind, class: Class::User }
+        Self { context: 0, tag: 0, origin: 0, number: 0, kind, class: Class::User }
     }
 
     /// A notice keeps two words of its own in place of an envelope.
     #[inline]
     pub fn of_notice([context, route]: [u64; 2], len: usize) -> Self {
-        let (tag, rank) = (route as i32, (route >> 32) as u32);
-        Self { context, tag, rank, number: len as u32, ..Self::bare(Kind::Notice) }
+        let (tag, origin) = (route as i32, route >> 32);
+        Self { context, tag, origin, number: len as u32, ..Self::bare(Kind::Notice) }
     }
 
     #[inline]
@@ -113,26 +115,25 @@ impl Header {
         [context, route]
     }
 
-    /// Whole words are put together in registers: a wide load of narrow stores would stall. The
-    /// top 16 bits are spare.
+    /// Whole words are put together in registers: a wide load of narrow stores would stall.
     #[inline]
     pub fn encode(self) -> muster_transport::Header {
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        let sort = self.kind as u32 | (self.class as u32) << 8;
-        [self.context, pair(self.tag as u32, self.rank), pair(self.number, sort)]
+        let sort = self.kind as u32 | (self.class as u32) << 4 | ((self.origin >> 32) as u32) << 8;
+        [self.context, pair(self.tag as u32, self.origin as u32), pair(self.number, sort)]
     }
 
     #[inline]
     pub fn decode([context, route, sort]: muster_transport::Header) -> Self {
         let (Ok(kind), Ok(class)) =
-            (try_transmute!((sort >> 32) as u8), try_transmute!((sort >> 40) as u8))
+            (try_transmute!((sort >> 32) as u8 % 16), try_transmute!((sort >> 32) as u8 / 16))
         else {
             panic!("a peer sent a frame of an unknown kind");
         };
         Self {
             context,
             tag: route as i32,
-            rank: (route >> 32) as u32,
+            origin: route >> 32 | sort >> 40 << 32,
             number: sort as u32,
             kind,
             class,
@@ -186,4 +187,5 @@ impl Transfer {
     }
 }
 
+const _: () = assert!(Signature::BITS <= 32 + 24 && (Kind::Offer as u8) < 16);
 const _: () = assert!(size_of::<Transfer>() <= muster_transport::MIN_FRAGMENT);

@@ -101,6 +101,7 @@ impl<'a> Builder<'a> {
         arrange: impl FnOnce(&Self) -> Result<Memory>,
     ) -> Result<Window> {
         let builder = Self { engine, comm: engine.block_on(engine.dup(parent))? };
+        builder.comm.set_role(crate::Role::Window);
         let made = arrange(&builder).and_then(|(mapping, parts)| {
             let is_mapped = mapping.controls().len() == parts.len();
             let attached = (flavor == Flavor::Dynamic).then(Default::default);
@@ -127,7 +128,7 @@ impl<'a> Builder<'a> {
             access: AtomicState::new(Access::None),
         };
         let is_one_job = comm.group().processes().all(|it| engine.world().group().contains(it));
-        Ok(Window {
+        let window = Window {
             engine: Arc::clone(engine),
             may_attach: means.cross_memory_attach && is_one_job,
             parts: parts.into_iter().map(part).collect(),
@@ -141,7 +142,9 @@ impl<'a> Builder<'a> {
             flavor,
             exposed,
             server,
-        })
+        };
+        engine.with(|state| state.comms[window.comm.slot].locks = Some(window.lock_list()));
+        Ok(window)
     }
 
     fn gather<const N: usize>(&self, words: [u64; N]) -> Result<Vec<[u64; N]>> {

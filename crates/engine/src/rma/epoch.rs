@@ -5,6 +5,7 @@
 //! signals fail, and so does a lock that is not free. Survivors may still use each other's memory.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, fence};
 use std::time::{Duration, Instant};
@@ -12,9 +13,10 @@ use std::time::{Duration, Instant};
 use zerocopy::{Immutable, IntoBytes, TryFromBytes};
 
 use super::control::Control;
-use super::{Error, LockType, Result, Window, wire};
-use crate::coll::Collective;
+use super::{Error, LockType, Part, Result, Window, wire};
+use crate::coll::Call;
 use crate::p2p::{Class, Key, Manner};
+use crate::watch::{Focus, LockList};
 use crate::{Buffer, Comm, Engine, Group, Process, RequestId};
 
 /// The access epoch that covers the whole window.
@@ -39,6 +41,17 @@ pub enum Access {
     Exclusive,
     /// Locked with `MPI_MODE_NOCHECK`.
     Unchecked,
+}
+
+impl Access {
+    #[inline]
+    fn lock(self) -> Option<LockType> {
+        match self {
+            Self::Shared => Some(LockType::Shared),
+            Self::Exclusive => Some(LockType::Exclusive),
+            _ => None,
+        }
+    }
 }
 
 /// One of the two, which threads may share.
@@ -103,6 +116,15 @@ impl Window {
         &self.exposed.mapping.controls()[if self.server.is_some() { 0 } else { rank }]
     }
 
+    /// Gives the locks that it holds, for as long as it exists.
+    pub(super) fn lock_list(&self) -> LockList {
+        let parts = Arc::downgrade(&self.parts);
+        Box::new(move || {
+            let held = |(rank, part): (u32, &Part)| Some((rank, part.access.get().lock()?));
+            parts.upgrade().map_or(Vec::new(), |it| (0..).zip(&*it).filter_map(held).collect())
+        })
+    }
+
     /// Whether the epoch that lets an operation reach the target is a passive one.
     #[inline(always)]
     pub(super) fn check_access(&self, rank: usize) -> Result<bool> {
@@ -151,8 +173,8 @@ impl Window {
         ensure(is_passive, "no target is locked")
     }
 
-    fn barrier(&self) -> Result<()> {
-        self.engine.collective(&self.comm, &Collective::Barrier).map_err(|it| self.explain(it))
+    fn barrier(&self, call: Call) -> Result<()> {
+        self.engine.barrier_of(&self.comm, call).map_err(|it| self.explain(it))
     }
 
     /// Completes the operations so far, at their targets too.
@@ -169,7 +191,7 @@ impl Window {
             self.check_no_epoch()?;
         }
         self.epoch.set(if opens { Epoch::AfterFence } else { Epoch::None });
-        self.complete_all().and(self.barrier())
+        self.complete_all().and(self.barrier(Call::Fence))
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
@@ -242,7 +264,7 @@ impl Window {
             Some(kind) => {
                 let control = self.control(rank);
                 if control.waiters.load(Relaxed) > 0 || !control.try_lock(kind) {
-                    self.await_lock(control, kind)?;
+                    self.await_lock(rank, kind)?;
                 }
             }
             None => {}
@@ -257,16 +279,17 @@ impl Window {
 
     /// An unlock rings no bell, so this naps for a small part of the time that it has waited.
     #[cold]
-    fn await_lock(&self, control: &Control, kind: LockType) -> Result<()> {
+    fn await_lock(&self, rank: usize, kind: LockType) -> Result<()> {
         const AWAKE: Duration = Duration::from_micros(500);
         const LONGEST_NAP: Duration = Duration::from_millis(2);
-        let (since, bell) = (Instant::now(), &self.engine.patience.bell);
+        let (since, control, patience) =
+            (Instant::now(), self.control(rank), &self.engine.patience);
         // One that locks in a loop lets those go first that wait already.
         if control.waiters.fetch_add(1, Relaxed) > 0 {
             std::thread::yield_now();
         }
         let is_locked = loop {
-            let is_stopped = self.comm.is_stopped();
+            let (heard, is_stopped) = (patience.roll.listen(), self.comm.is_stopped());
             if control.try_lock(kind) {
                 break true;
             } else if is_stopped {
@@ -275,13 +298,17 @@ impl Window {
             let waited = since.elapsed();
             if waited < AWAKE {
                 self.engine.test_until(|| None::<()>);
-            } else if let ticket = bell.arm()
+            } else if let ticket = patience.bell.arm()
                 && !self.engine.progress()
             {
-                bell.sleep(ticket, (waited / 8).min(LONGEST_NAP));
+                patience.note_waiting();
+                patience.roll.answer(heard, Focus::Lock(self.comm.slot, rank as u32));
+                patience.bell.sleep(ticket, (waited / 8).min(LONGEST_NAP));
             }
         };
         control.waiters.fetch_sub(1, Relaxed);
+        // No frame shows that this wait has ended.
+        self.engine.with(|state| state.requests.events += 1);
         if is_locked { Ok(()) } else { Err(self.explain(Error::Abandoned)) }
     }
 
@@ -289,11 +316,7 @@ impl Window {
     #[inline]
     fn release(&self, rank: usize) -> Result<()> {
         let access = &self.parts[rank].access;
-        let kind = match access.get() {
-            Access::Shared => Some(LockType::Shared),
-            Access::Exclusive => Some(LockType::Exclusive),
-            _ => None,
-        };
+        let kind = access.get().lock();
         access.set(Access::None);
         match (kind, self.server) {
             (Some(kind), Some(_)) => return self.begin_unlock(rank, kind),
@@ -400,7 +423,7 @@ impl Window {
     /// Releases everything, even if it reports a death. No memory of the window is touched after.
     pub fn free(self) -> Result<()> {
         let mut result = if self.comm.is_stopped() { self.release_all() } else { Ok(()) };
-        result = result.and(self.barrier());
+        result = result.and(self.barrier(Call::WinFree));
         // Members that are still using the window must not wait for this one.
         if result.is_err() || self.server.is_some() && self.request_stop().is_err() {
             self.engine.revoke(&self.comm);

@@ -25,6 +25,7 @@ pub use control::LockType;
 pub use create::{Allocation, Flavor, Means};
 pub use error::{Error, Result};
 use parking_lot::Mutex;
+pub(crate) use wire::{is_grant, sender_of_signal};
 
 use crate::{Comm, Engine, RequestId};
 use epoch::{Access, Active, AtomicState, Epoch};
@@ -37,7 +38,7 @@ pub struct Window {
     /// The window's own.
     comm: Arc<Comm>,
     flavor: Flavor,
-    parts: Box<[Part]>,
+    parts: Arc<[Part]>,
     exposed: Arc<Exposed>,
     /// Missing where every member maps all parts.
     server: Option<RequestId>,

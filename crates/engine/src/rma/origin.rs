@@ -174,7 +174,7 @@ impl Window {
 
     /// Gives the messages to a task, which is the program's request. A flush waits for a token.
     fn hand_over(&self, Pending { messages, memory, .. }: Pending) -> Result<(RequestId, Pending)> {
-        let (engine, token) = (Arc::clone(&self.engine), self.engine.start_external()?);
+        let (engine, token) = (Arc::clone(&self.engine), self.engine.start_gate()?);
         let slot = self.comm.slot;
         let id = self.engine.spawn(&self.comm, async move {
             let mut result = Ok(Status::EMPTY);

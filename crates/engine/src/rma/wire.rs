@@ -19,6 +19,19 @@ pub const POSTED: i32 = 0;
 pub const COMPLETED: i32 = 1;
 pub const PASSED_ON: i32 = 2;
 
+pub fn is_grant(tag: i32) -> bool {
+    tag == GRANT
+}
+
+/// The call that sends a signal.
+pub fn sender_of_signal(tag: i32) -> &'static str {
+    match tag {
+        POSTED => "MPI_Win_post",
+        COMPLETED => "MPI_Win_complete",
+        _ => "the making of the window",
+    }
+}
+
 /// Kinds of request. Those from [`GET`] on have a reply.
 pub const PUT: u8 = 0;
 pub const ACCUMULATE: u8 = 1;

@@ -11,6 +11,7 @@ use rustix::net::{SocketFlags, accept_with};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use sha2::Sha256;
 
+use super::line::Line;
 use super::rank::{Life, Member, Rank};
 use super::world::World;
 use crate::Error;
@@ -211,6 +212,7 @@ impl<'a> Admission<'a> {
         let pidfd =
             (pid != rank.child).then(|| pidfd_open(pid, PidfdFlags::empty()).ok()).flatten();
         let (their_end, lifeline) = io::pipe()?;
+        let (line, oversight) = Line::open(plan.spec.trace)?;
         let welcome = Reply::Welcome(Welcome {
             size: plan.size,
             local_rank: local,
@@ -221,6 +223,8 @@ impl<'a> Admission<'a> {
             initial_errhandler: plan.spec.initial_errhandler,
             fault_tolerant: plan.spec.fault_tolerant,
             verbose: plan.spec.verbose,
+            trace: plan.spec.trace,
+            profile: plan.spec.profile,
             secret: Secret(secret),
             fate: if plan.spec.fault_tolerant { 0 } else { plan.spec.heritage.fate },
             // Only the first MPI program of a script has parents.
@@ -231,9 +235,13 @@ impl<'a> Admission<'a> {
                 .filter(|_| rank.joins == 0)
                 .and_then(Address::parse),
         });
+        let descriptors = [segment.as_fd(), their_end.as_fd()];
+        let descriptors =
+            Vec::from_iter(descriptors.into_iter().chain(oversight.iter().map(AsFd::as_fd)));
         // A caller that died meanwhile never joined, and its rank's exit will say so.
-        if channel.send(&welcome, &[segment.as_fd(), their_end.as_fd()]).is_ok() {
-            rank.member = Some(Member::new(pid, channel, pidfd, lifeline));
+        if channel.send(&welcome, &descriptors).is_ok() {
+            rank.drain_line(local, &mut self.reports);
+            rank.member = Some(Member::new(pid, (channel, line), pidfd, lifeline));
             rank.joins += 1;
             world.joined += 1;
             world.file.take_if(|_| world.joined == local_size);

@@ -1,11 +1,13 @@
 //! The node daemon: starts a host's ranks, watches them, reports to the head and obeys it.
 
 mod admission;
+mod line;
 mod offspring;
 mod rank;
 pub mod remote;
 mod spawn;
 mod uplink;
+mod watching;
 mod world;
 
 use std::io::PipeReader;
@@ -50,6 +52,8 @@ pub struct Daemon<'a> {
     /// As last reported.
     idle: bool,
     paused: bool,
+    /// The batches of a trace that the head has not confirmed.
+    unwritten: usize,
 }
 
 impl<'a> Daemon<'a> {
@@ -78,7 +82,17 @@ impl<'a> Daemon<'a> {
             Forwarder::start(routes).map_err(Error::system("start forwarding output"))?;
         let (phase, linger) = (Phase::Running, None);
         Ok((
-            Self { plan, admission, ranks, offspring, phase, linger, idle: false, paused: false },
+            Self {
+                plan,
+                admission,
+                ranks,
+                offspring,
+                phase,
+                linger,
+                idle: false,
+                paused: false,
+                unwritten: 0,
+            },
             forwarder,
         ))
     }
@@ -105,6 +119,7 @@ impl<'a> Daemon<'a> {
             let fds = member.pidfd.iter().chain(member.channel.as_ref().map(|channel| &channel.0));
             watched.extend(fds.map(|fd| readable(Event::Member(local), fd.as_fd())));
         }
+        watched.extend(self.watch_lines());
         watched.extend(self.offspring.descriptors().map(|fd| readable(Event::Offspring, fd)));
         if self.phase != Phase::Failed {
             watched.extend(self.admission.descriptors().map(|fd| readable(Event::Callers, fd)));
@@ -125,6 +140,7 @@ impl<'a> Daemon<'a> {
                 let result = self.admission.serve(&mut self.ranks);
                 self.check(result);
             }
+            Event::Line(local) => self.read_line(local),
             Event::Offspring => self.offspring.hear(&mut self.admission.reports),
             Event::Member(local) => {
                 self.ranks[local].member.iter_mut().for_each(rank::Member::refresh);
@@ -250,6 +266,8 @@ impl<'a> Daemon<'a> {
                     self.pass_on(libc::SIGCONT)
                 };
             }
+            Order::Ask(question) => return self.ask(&question),
+            Order::Traced => return self.unwritten = self.unwritten.saturating_sub(1),
             Order::Kill => return self.kill_all(),
             Order::Echo(_) | Order::Survey(_) | Order::Prepare(_) | Order::Start => return,
         };
@@ -299,6 +317,9 @@ impl<'a> Daemon<'a> {
         processes::kill_descendants(&[]);
         let row = |(pid, exit): (Pid, Exit)| Some((self.owner(pid, exit)? as u32, exit.status()));
         let killed = killed.into_iter().filter_map(row).collect();
+        for (local, rank) in self.ranks.iter_mut().enumerate() {
+            rank.drain_line(local, &mut self.admission.reports);
+        }
         self.report(Report::Done(killed));
     }
 }

@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process, pidfd_send_signal, test_kill_process};
 
+use super::line::Line;
 use crate::processes::{self, Exit};
 use crate::protocol::Failure;
 
@@ -31,6 +32,7 @@ pub struct Rank {
 pub struct Member {
     pub pid: Pid,
     pub channel: Option<Channel>,
+    pub line: Line,
     /// For a member that is not our child, until it dies.
     pub pidfd: Option<OwnedFd>,
     /// When we die this closes, and the kernel kills the member.
@@ -53,11 +55,17 @@ pub enum Life {
 }
 
 impl Member {
-    pub fn new(pid: Pid, channel: Channel, pidfd: Option<OwnedFd>, lifeline: PipeWriter) -> Self {
+    pub fn new(
+        pid: Pid,
+        (channel, line): (Channel, Line),
+        pidfd: Option<OwnedFd>,
+        lifeline: PipeWriter,
+    ) -> Self {
         let (channel, life) = (Some(channel), Life::Running);
         Self {
             pid,
             channel,
+            line,
             pidfd,
             _lifeline: lifeline,
             finalized: false,

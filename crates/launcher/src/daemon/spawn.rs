@@ -29,8 +29,8 @@ impl<'a> Spawner<'a> {
     /// Raises this process's descriptor limit to fit the job.
     pub fn new(plan: &'a Plan) -> Result<Self, Error> {
         let ranks = plan.ranks.len();
-        // Two pipes for output, a socket, a lifeline and a pidfd.
-        let needed = ranks * (5 + plan.files_per_rank);
+        // Two pipes for output, two sockets, a lifeline and a pidfd.
+        let needed = ranks * (6 + usize::from(plan.spec.trace) + plan.files_per_rank);
         let descriptor_limit = processes::allow_open_files(needed, &format!("{ranks} ranks"))?;
         Ok(Self { plan, descriptor_limit })
     }

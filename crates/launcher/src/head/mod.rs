@@ -5,10 +5,12 @@ mod detector;
 mod family;
 #[cfg(test)]
 mod tests;
+mod watch;
 mod worlds;
 
 use std::time::{Duration, Instant};
 
+use muster_watch::Answer;
 use nix::sys::signal::Signal;
 
 use crate::processes::Exit;
@@ -17,6 +19,7 @@ use crate::signals::{self, Received};
 use crate::{LINGER, own_line};
 use detector::Suspicion;
 use family::Family;
+use watch::{Purpose, Watch};
 use worlds::World;
 
 /// Open MPI's status for a job that ran out of time.
@@ -33,6 +36,7 @@ pub struct Policy {
     pub grace_time: Duration,
     pub print_exit_codes: bool,
     pub quiet: bool,
+    pub profile: bool,
 }
 
 #[derive(Debug)]
@@ -45,6 +49,13 @@ pub enum Action {
     Say(String),
     /// Answer a host's errand, which is this call about a published name.
     Name(usize, u32, String),
+    /// Give this asker each rank's host and answer.
+    Status(u32, Vec<(String, Answer)>),
+    Trace {
+        host: usize,
+        rank: u32,
+        records: Vec<u8>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,6 +111,7 @@ pub struct Head {
     worlds: Vec<World>,
     suspicions: Vec<Suspicion>,
     family: Family,
+    watch: Watch,
     actions: Vec<Action>,
     last_call: Instant,
     time_limit: Option<Instant>,
@@ -136,6 +148,7 @@ impl Head {
             worlds: Vec::new(),
             suspicions: Vec::new(),
             family: Family::default(),
+            watch: Watch::new(now),
             actions: Vec::new(),
             last_call: now,
             time_limit: policy.timeout.map(|limit| now + limit),
@@ -153,6 +166,7 @@ impl Head {
         self.hosts.truncate(layout.len());
         let size = layout.iter().map(Vec::len).sum();
         (self.ranks, self.places) = (vec![Rank::default(); size], vec![(0, 0); size]);
+        self.watch.place(size);
         for (host, ranks) in layout.iter().enumerate() {
             self.hosts[host].ranks = ranks.clone();
             (0..).zip(ranks).for_each(|(local, &rank)| self.places[rank as usize] = (host, local));
@@ -222,6 +236,7 @@ impl Head {
             Report::Spawn { errand, ranks } => self.allow_spawn(host, errand, ranks),
             Report::SpawnEnded { ranks, ending } => self.spawn_ended(host, ranks, ending),
             Report::Name { errand, call } => self.actions.push(Action::Name(host, errand, call)),
+            Report::News { local, news } => self.hear(host, rank_of(self, local)?, news),
             Report::Idle(idle) => self.hosts[host].idle = idle,
             Report::Signalled(number) => self.daemon_signalled(host, number, now)?,
             Report::Error { status, text } => {
@@ -382,7 +397,7 @@ impl Head {
         let silences = (0..self.hosts.len()).filter_map(|host| self.silence_deadline(host));
         // Heartbeats keep the suspicions of a job with several daemons moving.
         let doubts = self.suspicions.iter().filter(|_| !self.policy.remote).map(|it| it.due);
-        silences.chain(doubts).chain(of_phase).min()
+        silences.chain(doubts).chain(of_phase).chain(self.watch_deadline()).min()
     }
 
     /// Call this after each batch of reports.
@@ -393,14 +408,26 @@ impl Head {
         match self.phase {
             Phase::Running | Phase::Ending(_) if all_idle => self.kill(),
             Phase::Ending(at) if now >= at => self.kill(),
-            Phase::Starting | Phase::Running if self.time_limit.is_some_and(|at| now >= at) => {
-                let seconds = self.policy.timeout.unwrap_or_default().as_secs_f64();
-                let verdict = format!("the job reached its time limit of {seconds} s");
-                let received = Received { signal: Signal::SIGTERM, from_terminal: false };
-                self.interrupt(received, TIMED_OUT, verdict, now);
+            Phase::Starting if self.time_limit.is_some_and(|at| now >= at) => self.time_out(now),
+            Phase::Running if self.time_limit.take_if(|at| now >= *at).is_some() => {
+                // Ranks may end while they are asked, but the limit has been reached.
+                self.status.get_or_insert(TIMED_OUT);
+                self.verdict = self.verdict.take().or(Some(self.time_limit_verdict()));
+                self.inquire(Purpose::TimeLimit, now);
             }
             _ => {}
         }
+        self.keep_watch(now);
+    }
+
+    fn time_limit_verdict(&self) -> String {
+        let seconds = self.policy.timeout.unwrap_or_default().as_secs_f64();
+        format!("the job reached its time limit of {seconds} s")
+    }
+
+    fn time_out(&mut self, now: Instant) {
+        let received = Received { signal: Signal::SIGTERM, from_terminal: false };
+        self.interrupt(received, TIMED_OUT, self.time_limit_verdict(), now);
     }
 
     pub fn is_out_of_patience(&self, now: Instant) -> bool {
@@ -425,7 +452,8 @@ impl Head {
         // The root of a spawn reports why it failed, and a signal is for the first job to name.
         let is_told = self.family.is_unborn || self.family.is_spawned && self.family.is_interrupted;
         let verdict = self.verdict.iter().filter(|_| !self.policy.quiet && !is_told);
-        let mut words: String = verdict.map(|verdict| own_line(verdict)).collect();
+        let profile = self.policy.profile.then(|| self.watch.profile()).unwrap_or_default();
+        let mut words: String = profile.iter().chain(verdict).map(|line| own_line(line)).collect();
         if self.policy.print_exit_codes && self.hosts.iter().all(|host| host.prepared) {
             let code = |&rank: &u32| {
                 self.ranks[rank as usize].exit.map_or("?".to_owned(), |status| status.to_string())

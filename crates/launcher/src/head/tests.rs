@@ -20,6 +20,7 @@ impl Bench {
             grace_time: 3 * SECOND,
             print_exit_codes: false,
             quiet: false,
+            profile: false,
         };
         let now = Instant::now();
         let mut head = Head::new(policy, (0..hosts).map(|host| format!("h{host}")), now);

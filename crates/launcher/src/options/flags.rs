@@ -146,6 +146,10 @@ impl Parser {
             "keep-mpi" => options.swap = Swap::Never,
             "print-all-exitcodes" => options.print_exit_codes = true,
 
+            "trace" => options.trace = Some(flag.value()?.into()),
+            "profile" => options.profile = true,
+            "check" => options.environment.set.push(("MUSTER_CHECK".into(), "on".into())),
+
             "timeout" => options.timeout = time_limit(name, &flag.text()?)?,
             "initial-errhandler" => {
                 let value = flag.text()?;

@@ -42,6 +42,8 @@ pub struct Options {
     pub quiet: bool,
     pub verbose: bool,
     pub dry_run: bool,
+    pub trace: Option<PathBuf>,
+    pub profile: bool,
     pub swap: crate::swap::Swap,
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use muster_bootstrap::spawn::Ending;
 use muster_transport::net::auth::Party;
+use muster_watch::{News, Question};
 use serde::{Deserialize, Serialize};
 
 use crate::placement::Binding;
@@ -58,6 +59,9 @@ pub enum Order {
         from_terminal: bool,
     },
     Kill,
+    Ask(Question),
+    /// One of the host's batches of a trace has been written.
+    Traced,
 }
 
 /// From a daemon to the head.
@@ -119,12 +123,16 @@ pub enum Report {
     /// Nothing of the job runs here any more. With the local index and status of each rank that
     /// had to be killed.
     Done(Vec<(u32, u8)>),
+    News {
+        local: u32,
+        news: News,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SpawnEnding(#[serde(with = "Ended")] pub Ending);
 
-/// Keeps serde out of the library that users' programs load.
+/// The crate of the type itself has no serde.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Ending")]
 enum Ended {

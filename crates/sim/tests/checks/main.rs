@@ -3,6 +3,7 @@
 mod calls;
 mod collectives;
 mod communicators;
+mod deadlocks;
 mod faults;
 mod ledger;
 mod messages;

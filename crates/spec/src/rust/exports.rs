@@ -12,14 +12,21 @@ pub fn exports(table: &Table) -> String {
     let names = table.forms().flat_map(|form| form.parameters());
     let names: BTreeSet<_> = names.map(|(parameter, _)| parameter.name.as_str()).collect();
     let names = Vec::from_iter(names);
-    let export =
-        |form| export(form, table.implementation(form).expect("checked when parsed"), &names);
-    let functions: String = table.forms().map(export).collect();
-    format!("pub static PARAMETERS: &[&str] = &{names:?};\n\n{functions}")
+    let export = |(number, form)| {
+        export(number, form, table.implementation(form).expect("checked when parsed"), &names)
+    };
+    let functions: String = table.forms().enumerate().map(export).collect();
+    let calls = Vec::from_iter(table.forms().map(|form| form.name()));
+    let init = calls.iter().position(|name| name == "MPI_Init").expect("the table has it");
+    format!(
+        "pub static PARAMETERS: &[&str] = &{names:?};\n\
+         pub static CALLS: &[&str] = &{calls:?};\n\
+         pub const INIT: u32 = {init};\n\n{functions}"
+    )
 }
 
 /// Parameters have the names of `form` and the types of `target`, which it shares a body with.
-fn export(form: Form, target: Form, all_names: &[&str]) -> String {
+fn export(number: usize, form: Form, target: Form, all_names: &[&str]) -> String {
     let (name, returns) = (form.name(), return_type(form.function));
     let names = || form.parameters().map(|(parameter, _)| parameter.name.as_str());
     let typed = |(name, parameter)| format!("r#{name}: {}", parameter_type(parameter));
@@ -36,7 +43,7 @@ fn export(form: Form, target: Form, all_names: &[&str]) -> String {
         let closure = format!("move || unsafe {{ {callee}({wrapped}) }}");
         let needs = if form.function.anytime { "Nothing" } else { "Init" };
         format!(
-            "crate::entry::call({name:?}, Origin::{}, Needs::{needs}, {closure})",
+            "crate::entry::call({number}, Origin::{}, Needs::{needs}, {closure})",
             origin(form, all_names)
         )
     };

@@ -13,7 +13,7 @@ static PARENTS: OnceLock<(MPI_Comm, u64)> = OnceLock::new();
 pub fn adopt_parents() -> Result {
     let Some(parents) = runtime::get().parents.take() else { return Ok(()) };
     let handle = comm::adopt(Some(Arc::clone(&parents)), engine().world())?;
-    *comm::extras(&parents).name.lock() = b"MPI_COMM_PARENT".to_vec();
+    comm::set_name(&parents, b"MPI_COMM_PARENT".to_vec());
     PARENTS.get_or_init(|| (handle, parents.context()));
     Ok(())
 }

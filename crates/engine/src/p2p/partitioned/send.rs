@@ -8,6 +8,7 @@ use zerocopy::IntoBytes;
 use super::{Layout, PartitionTags};
 use crate::buffer::Scratch;
 use crate::p2p::{Class, Key, Manner};
+use crate::watch::Keeper;
 use crate::{Buffer, Comm, Engine, Error, Process, RequestId, Result, Status};
 
 /// A partitioned send, which can be started any number of times, one after another.
@@ -89,7 +90,11 @@ impl PartitionedSend {
     pub fn start(self: &Arc<Self>) -> Result<RequestId> {
         let (missing, this) = (self.partitions(), Arc::clone(self));
         self.engine.with(|state| state.requests.check_room_for(missing + 2))?;
-        let gate = if missing == 0 { RequestId::SENT } else { self.engine.start_external()? };
+        let gate = if missing == 0 {
+            RequestId::SENT
+        } else {
+            self.engine.start_kept(Keeper::Partitions)?
+        };
         *self.round.lock() =
             Round { is_ready: vec![false; missing], missing, sends: Vec::new(), gate: Some(gate) };
         self.engine.spawn(&self.comm, async move {
