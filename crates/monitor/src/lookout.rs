@@ -15,6 +15,9 @@ const LONGEST_PERIOD: Duration = Duration::from_millis(250);
 const ROLL_PATIENCE: Duration = Duration::from_secs(1);
 /// One that has only yielded may have left MPI since.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
+/// An examination looks at every request, so the next waits this many times as long as it took.
+const REST: u32 = 50;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 const TALLY_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Lookout {
@@ -29,6 +32,7 @@ pub struct Lookout {
     stillness: Option<(u64, Instant)>,
     /// What the launcher takes to be so.
     told: Option<Blockage>,
+    next_examination: Instant,
     tally_time: Instant,
 }
 
@@ -45,6 +49,7 @@ impl Lookout {
             call_time: now,
             stillness: None,
             told: None,
+            next_examination: now,
             tally_time: now,
         }
     }
@@ -83,11 +88,20 @@ impl Lookout {
         self.stillness.map_or(Duration::ZERO, |(_, since)| since.elapsed())
     }
 
+    fn has_waited_long(&self) -> bool {
+        self.delay.is_some_and(|it| self.time_still() >= it.min(self.stall_time))
+    }
+
     /// Tells the launcher when this rank has long been blocked, and when it no longer is.
     fn report(&mut self) {
-        let is_due = self.delay.is_some_and(|it| self.time_still() >= it.min(self.stall_time));
-        let examination = is_due.then(|| self.examine(&Ranks::default(), false).0);
-        let blockage = examination.and_then(|it| Some(it.testimony?.blockage));
+        let (start, mut blockage) = (Instant::now(), None);
+        if self.has_waited_long() {
+            if start < self.next_examination {
+                return;
+            }
+            blockage = self.examine(&Ranks::default(), false).0.testimony.map(|it| it.blockage);
+            self.next_examination = start + (start.elapsed() * REST).min(LONGEST_REST);
+        }
         if blockage != self.told {
             self.shared.line.tell(&News::Blocked(blockage.clone()));
             self.told = blockage;
@@ -104,7 +118,7 @@ impl Lookout {
         let mut examination = engine.examine(stamp, &sleepers, suspects);
         let is_due = |blockage: &Blockage| {
             self.stillness.is_some_and(|(stamp, _)| stamp == blockage.stamp)
-                && self.delay.is_some_and(|it| self.time_still() >= it.min(self.stall_time))
+                && self.has_waited_long()
         };
         examination.testimony.take_if(|it| !is_due(&it.blockage));
         if let Some(blockage) = examination.testimony.as_mut().map(|it| &mut it.blockage) {
@@ -120,14 +134,16 @@ impl Lookout {
     }
 
     fn answer(&mut self, question: &Question) {
-        let (examination, sleepers) = self.examine(&question.ranks, true);
+        let (examination, sleepers) = self.examine(&question.ranks, question.wants_stacks);
         let Examination { mut waiters, depths, unexpected, mismatch, locks, testimony } =
             examination;
         let call = self.sighting.as_ref().map_or("", |it| it.call);
         for (waiter, sleeper) in waiters.iter_mut().zip(&sleepers) {
+            let in_python = python::stack(sleeper.thread);
             let (own_call, frames) = sleeper.stack.as_ref().map(stack::read).unwrap_or_default();
+            waiter.stack_hash = stack::hash(&sleeper.return_addresses, in_python.as_deref());
             waiter.call = own_call.unwrap_or(call.into());
-            waiter.stack = python::stack(sleeper.thread).unwrap_or(frames);
+            waiter.stack = in_python.unwrap_or(frames);
         }
         let activity = match &self.sighting {
             _ if !waiters.is_empty() => Activity::Waiting,

@@ -2,6 +2,7 @@
 
 use std::backtrace::Backtrace;
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::mem::MaybeUninit;
 
 use muster_watch::Frame;
@@ -21,6 +22,12 @@ pub fn read(stack: &Backtrace) -> (Option<String>, Vec<Frame>) {
         Frame { function: better.unwrap_or(frame.function), ..frame }
     };
     (call, frames.into_iter().map(name).collect())
+}
+
+/// It does not depend on where modules are loaded, and needs no debug information.
+pub fn hash(return_addresses: &[usize], in_python: Option<&[Frame]>) -> u64 {
+    let places = Vec::from_iter(return_addresses.iter().map(|&address| in_module(address)));
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((places, in_python))
 }
 
 fn parse(text: &str) -> (Option<String>, Vec<(usize, Frame)>) {

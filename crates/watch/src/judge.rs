@@ -86,6 +86,10 @@ impl Judge {
         self.has_news
     }
 
+    pub fn search_again(&mut self) {
+        self.has_news = true;
+    }
+
     pub fn open_trial(&mut self) -> Option<Trial> {
         if !std::mem::take(&mut self.has_news) {
             return None;

@@ -15,6 +15,8 @@ pub const MAX_PACKET: usize = 208 << 10;
 pub struct Question {
     pub serial: u32,
     pub ranks: Ranks,
+    /// A stack can take seconds, where there is much debug information to read.
+    pub wants_stacks: bool,
 }
 
 pub type Answer = Result<Box<Portrait>, Absence>;

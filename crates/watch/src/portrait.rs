@@ -45,13 +45,15 @@ pub struct Waiter {
     pub call: String,
     /// The program's frames, innermost first.
     pub stack: Vec<Frame>,
+    /// Equal for threads of any rank whose stacks are.
+    pub stack_hash: u64,
     /// A few of the operations, the one that holds it up first.
     pub waits: Vec<Wait>,
     /// How many are left out.
     pub more: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub function: String,
     pub file_and_line: Option<(String, u32)>,

@@ -1,6 +1,7 @@
 //! Jobs across hosts, through a real sshd and a real Slurm. These tests need root.
 
 mod access;
+mod deadlocks;
 mod dynamic;
 mod failures;
 mod files;

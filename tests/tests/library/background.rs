@@ -18,7 +18,7 @@ fn with_a_short_delay(ranks: usize, program: &str, name: &str) {
 
 #[test]
 fn no_thread_starts_with_a_delay_of_zero() {
-    for (delay, threads) in [("0", "1"), ("", "2")] {
+    for (delay, threads) in [("0", "1"), ("", "3")] {
         let job = case(2, "background", "threads_are_as_many_as_the_argument").arg(threads);
         shared(|| passes(2, job.env("MUSTER_BACKGROUND_DELAY", delay)));
     }

@@ -48,7 +48,7 @@ reports! {
     wrong_communicator, 2: ["on MPI_COMM_WORLD, but asks for one on communicator \"halo\""];
     wait_all_cycle, 2: [PAIR, "MPI_Waitall waits for a message from rank 1 with tag 2 on MPI_COMM_WORLD\n"];
     wait_any_cycle, 2: [PAIR, "MPI_Waitany waits for", "rank 1 with tag 5", "rank 1 with tag 6"];
-    cycle_beside_a_rank_that_computes, 3: [PAIR];
+    cycle_beside_a_rank_that_computes, 3: [PAIR, "  rank 2: "];
     detach_with_no_receiver, 2: ["MPI_Buffer_detach waits for rank 1 to receive 1048576 bytes with tag 6"];
     partition_never_ready, 2:
         ["rank 0: MPI_Wait waits for MPI_Pready on every partition", "MPI_Pready by rank 0"];
@@ -68,7 +68,7 @@ reports! {
     barrier_against_finalize, 2:
         ["collective 1 on MPI_COMM_WORLD", "rank 0 called MPI_Finalize", "rank 1 called MPI_Barrier"];
     reduce_that_only_a_leaf_calls, 4:
-        ["rank 3 called MPI_Reduce(4 bytes, MPI_SUM, root 0), and rank 2 called MPI_Finalize"];
+        ["rank 3 called MPI_Reduce(4 bytes, MPI_SUM, root 0)", " called MPI_Finalize"];
     bcast_against_barrier, 2: ["rank 0 called MPI_Bcast(4 bytes, root 0)", "rank 1 called MPI_Barrier"];
     each_is_the_root, 2:
         ["rank 0 called MPI_Bcast(4 bytes, root 0)", "rank 1 called MPI_Bcast(4 bytes, root 1)"];

@@ -29,6 +29,7 @@ pub(crate) enum Focus {
 pub struct Sleeper {
     pub(super) focus: Focus,
     pub thread: libc::pthread_t,
+    pub return_addresses: Vec<usize>,
     pub stack: Option<Backtrace>,
 }
 
@@ -61,10 +62,22 @@ impl Roll {
         let (thread, mut sheet) = (unsafe { libc::pthread_self() }, self.sheet.lock());
         if sheet.number == heard && sheet.present.iter().all(|it| it.thread != thread) {
             let stack = sheet.wants_stacks.then(Backtrace::force_capture);
-            sheet.present.push(Sleeper { focus, thread, stack });
+            sheet.present.push(Sleeper {
+                focus,
+                thread,
+                return_addresses: return_addresses(),
+                stack,
+            });
             self.signed.notify_one();
         }
     }
+}
+
+fn return_addresses() -> Vec<usize> {
+    let mut addresses = [std::ptr::null_mut(); 128];
+    // SAFETY: it writes at most that many.
+    let len = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as i32) };
+    addresses.iter().take(len as usize).map(|it| it.addr()).collect()
 }
 
 impl Engine {

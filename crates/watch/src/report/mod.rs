@@ -24,9 +24,10 @@ fn portraits(answers: &Answers) -> impl Iterator<Item = (u32, &Portrait)> {
     answers.iter().filter_map(|(&rank, answer)| Some((rank, answer.as_deref().ok()?)))
 }
 
-/// What stuck ranks wait for. Unless it `is_proven`, it is a warning.
-pub fn deadlock(answers: &Answers, is_proven: bool) -> Vec<String> {
-    let (path, story) = cause::story(answers);
+/// What the `stuck` ranks wait for, and what the others do. Unless it `is_proven`, it is a warning.
+pub fn deadlock(answers: &Answers, stuck: &Ranks, is_proven: bool) -> Vec<String> {
+    let involved = stuck.iter().map(|rank| (rank, answers[&rank].clone())).collect();
+    let (path, story) = cause::story(&involved);
     let title = if is_proven { "deadlock" } else { "warning: the job seems deadlocked" };
     let mut lines = vec![format!("{title}: {story}")];
     let mut groups = state::fold(answers, |_| ());
@@ -36,9 +37,9 @@ pub fn deadlock(answers: &Answers, is_proven: bool) -> Vec<String> {
         lines.extend(group.place.iter().map(|place| format!("    in {place}")));
     }
     lines.extend(left_out(&groups, MOST_GROUPS));
-    lines.extend(cause::hints(answers).into_iter().map(|hint| format!("  note: {hint}")));
+    lines.extend(cause::hints(&involved).into_iter().map(|hint| format!("  note: {hint}")));
     if !is_proven {
-        lines.push(format!("  the job runs on, since {}", cause::doubt(answers)));
+        lines.push(format!("  the job runs on, since {}", cause::doubt(&involved)));
     }
     lines
 }

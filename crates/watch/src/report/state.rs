@@ -21,7 +21,7 @@ fn by_distance(on: &Venue, peer: Peer) -> String {
     }
 }
 
-fn wait(Wait { on, awaited }: &Wait, naming: Naming) -> String {
+fn wait(Wait { on, awaited }: &Wait, caller: &str, naming: Naming) -> String {
     let name = |peer| naming(on, peer);
     match awaited {
         Awaited::Receive { source, tag } => {
@@ -31,6 +31,7 @@ fn wait(Wait { on, awaited }: &Wait, naming: Naming) -> String {
         Awaited::Send { dest, tag, bytes, .. } => {
             format!("{} to receive {bytes} bytes with tag {tag} on {on}", name(*dest))
         }
+        Awaited::Collective { place, call, .. } if call == caller => format!("{place} on {on}"),
         Awaited::Collective { place, call, .. } => format!("{place} on {on}, which is {call}"),
         Awaited::Parting => "the other ranks".into(),
         Awaited::Agreement => format!("all members of {on}"),
@@ -43,7 +44,7 @@ fn wait(Wait { on, awaited }: &Wait, naming: Naming) -> String {
 
 fn waiter(waiter: &Waiter, naming: Naming) -> String {
     let call = if waiter.call.is_empty() { "a call" } else { &waiter.call };
-    let mut waits = Vec::from_iter(waiter.waits.iter().map(|it| wait(it, naming)));
+    let mut waits = Vec::from_iter(waiter.waits.iter().map(|it| wait(it, call, naming)));
     waits.extend((waiter.more > 0).then(|| format!("{} more", waiter.more)));
     match &waits[..] {
         [] => format!("{call} waits"),

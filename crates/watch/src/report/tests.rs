@@ -22,6 +22,10 @@ fn job(size: u32, state: impl Fn(u32) -> (&'static str, Awaited)) -> Answers {
     (0..size).map(answer).collect()
 }
 
+fn report(answers: &Answers) -> Vec<String> {
+    deadlock(answers, &answers.keys().copied().collect(), true)
+}
+
 fn receive(source: u32, tag: i32) -> (&'static str, Awaited) {
     ("MPI_Recv", Awaited::Receive { source: Some(peer(source)), tag: Some(tag) })
 }
@@ -29,7 +33,7 @@ fn receive(source: u32, tag: i32) -> (&'static str, Awaited) {
 #[test]
 fn a_ring_of_a_thousand_takes_two_lines() {
     assert_eq!(
-        deadlock(&job(1000, |rank| receive((rank + 999) % 1000, 7)), true),
+        report(&job(1000, |rank| receive((rank + 999) % 1000, 7))),
         [
             "deadlock: rank 0 waits for rank 999, and so on through 1000 ranks to rank 1, which \
              waits for rank 0",
@@ -40,7 +44,7 @@ fn a_ring_of_a_thousand_takes_two_lines() {
 
 #[test]
 fn a_thousand_different_states_fit_on_a_screen() {
-    let lines = deadlock(&job(1000, |rank| receive(rank ^ 1, rank as i32)), true);
+    let lines = report(&job(1000, |rank| receive(rank ^ 1, rank as i32)));
     assert_eq!(lines.len(), MOST_GROUPS + 2);
     assert_eq!(lines[MOST_GROUPS + 1], "  ranks 12-999: in other states");
 }
@@ -53,8 +57,12 @@ fn a_collective_waits_for_the_rank_that_is_not_in_it() {
     };
     let answers = job(4, |rank| if rank == 3 { receive(0, 1) } else { barrier(rank + 1) });
     assert_eq!(
-        deadlock(&answers, true)[0],
-        "deadlock: rank 0 waits for rank 3, which waits for rank 0"
+        report(&answers),
+        [
+            "deadlock: rank 0 waits for rank 3, which waits for rank 0",
+            "  ranks 0-2: MPI_Barrier waits for collective 1 on MPI_COMM_WORLD",
+            "  rank 3: MPI_Recv waits for a message from rank 0 with tag 1 on MPI_COMM_WORLD",
+        ]
     );
 }
 
