@@ -1,7 +1,7 @@
 //! Where things are, and how commands are run.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
@@ -19,10 +19,7 @@ pub fn cargo() -> Command {
 /// Asked of Cargo, since variables and configuration files can both move it.
 pub fn target_dir() -> Result<PathBuf> {
     let arguments = ["metadata", "--no-deps", "--format-version", "1"];
-    let output =
-        cargo().args(arguments).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    ensure!(output.status.success(), "cargo metadata failed");
-    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    let metadata: serde_json::Value = serde_json::from_str(&output_of(cargo().args(arguments))?)?;
     Ok(metadata["target_directory"].as_str().context("cargo named no target directory")?.into())
 }
 
@@ -37,11 +34,5 @@ pub fn execute(command: &mut Command) -> Result<()> {
 
 /// The standard output of a command that has to succeed.
 pub fn output_of(command: &mut Command) -> Result<String> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let complaint =
-        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
-    ensure!(output.status.success(), "{command:?} failed ({})\n{complaint}", output.status);
-    Ok(String::from_utf8(output.stdout)?)
+    Ok(muster_spec::command::output_of(command)?)
 }

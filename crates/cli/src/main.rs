@@ -1,6 +1,8 @@
 //! One executable that is `mpiexec`, a compiler wrapper or `muster`, by the name it is called under.
 
 mod info;
+mod install;
+mod libraries;
 mod modules;
 mod status;
 mod wrapper;
@@ -25,6 +27,12 @@ enum Muster {
     Info,
     /// Show what each rank of your running jobs is doing
     Status(status::Args),
+    /// Write the commands, libraries and headers for C, C++ and Fortran under a prefix
+    Install {
+        /// Where to install
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+    },
     /// Print the script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -75,14 +83,21 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         None => match Muster::parse() {
             Muster::Info => print(info::report(&prefix)?.as_bytes())?,
             Muster::Status(args) => status::run(&args)?,
-            Muster::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Muster::command(), "muster", &mut script);
-                print(&script)?;
+            Muster::Install { prefix } => {
+                install::install(&prefix)?;
+                let bin = prefix.canonicalize()?.join("bin");
+                print(format!("Installed Muster. Add {} to PATH.\n", bin.display()).as_bytes())?;
             }
+            Muster::Completions { shell } => print(&completions(shell))?,
         },
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Muster::command(), "muster", &mut script);
+    script
 }
 
 /// Found from the executable, so that an install can be moved.

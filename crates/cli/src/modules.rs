@@ -7,7 +7,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use muster_spec::command::output_of;
 use rustix::fs::Mode;
 use rustix::process::umask;
 use sha2::{Digest, Sha256};
@@ -103,20 +104,8 @@ fn make_default(place: &Path, name: &str) -> Result<()> {
 }
 
 /// gfortran is, from version 10 on. Its first line is like `GNU Fortran (Debian 12.2.0-14) 12.2.0`.
-fn is_strict(version: &[u8]) -> bool {
-    let version = String::from_utf8_lossy(version);
+fn is_strict(version: &str) -> bool {
     let number = version.strip_prefix("GNU Fortran").and_then(|rest| rest.split_once(") "));
     let major = number.and_then(|(_, number)| number.split('.').next()?.parse::<u32>().ok());
     major.is_some_and(|major| major >= 10)
-}
-
-fn output_of(command: &mut Command) -> Result<Vec<u8>> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    ensure!(
-        output.status.success(),
-        "{program} failed: {}",
-        String::from_utf8_lossy(&output.stderr).trim_end()
-    );
-    Ok(output.stdout)
 }

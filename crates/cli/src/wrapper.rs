@@ -40,6 +40,11 @@ pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsStrin
             _ => passed.push(argument),
         }
     }
+    ensure!(
+        prefix.join("lib").join(abi.soname()).exists(),
+        "{} has no C library; use the {name} that `muster install --prefix DIR` writes",
+        prefix.display()
+    );
     let compiler = compiler(language, chosen)?;
     let (include, lib) = (prefix.join(abi.include_folder()), prefix.join("lib"));
     let (mut includes, mut libdirs, mut libraries) =

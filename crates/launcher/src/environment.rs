@@ -46,6 +46,9 @@ pub fn for_app(job: &Changes, app: &Changes, lib_dir: &Path) -> Variables {
     }
     variables.extend(job.set.iter().chain(&app.set).cloned());
 
+    if !crate::swap::has_library(lib_dir) {
+        return variables;
+    }
     // This is what makes a program that was built for MPICH load Muster.
     let search_path = variables.entry("LD_LIBRARY_PATH".into()).or_default();
     let inherited = std::mem::replace(search_path, lib_dir.into());

@@ -8,13 +8,19 @@ use elf::ElfStream;
 use elf::abi::{DT_NEEDED, DT_RPATH};
 use elf::endian::AnyEndian;
 use muster_bootstrap::tripwire;
+use muster_spec::{Abi, CXX_SONAME, FORTRAN_SONAME};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::environment::Variables;
 
 /// A library that is loaded already stands for any of its name. MPICH's other two need its own.
-const PRELOADED: [&str; 3] = ["libmpi.so.12", "libmpifort.so.12", "libmpicxx.so.12"];
+const PRELOADED: [&str; 3] = [Abi::Mpich.soname(), FORTRAN_SONAME, CXX_SONAME];
+
+/// An `mpiexec` from `cargo install`, or inside a Rust program, has none.
+pub fn has_library(lib_dir: &Path) -> bool {
+    lib_dir.is_absolute() && lib_dir.join(PRELOADED[0]).exists()
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Swap {
@@ -41,6 +47,12 @@ impl Swap {
         let is_listable =
             !lib_dir.as_os_str().as_encoded_bytes().iter().any(|byte| b" :".contains(byte));
         match self {
+            Self::Always if !has_library(lib_dir) => {
+                let advice = "use the mpiexec that `muster install --prefix DIR` writes";
+                return Err(Error::Syntax(format!(
+                    "--swap-mpi has no C library to load; {advice}"
+                )));
+            }
             Self::Always if !is_listable => {
                 let place = lib_dir.display();
                 return Err(Error::Syntax(format!(
@@ -76,7 +88,7 @@ fn would_load_another(executable: &Path, lib_dir: &Path) -> bool {
     let real = |lib_dir: &Path| lib_dir.join(PRELOADED[0]).canonicalize().ok();
     let environment = executable.ancestors().nth(2).map(|prefix| prefix.join("lib"));
     let theirs = rpath.into_iter().chain(environment).find_map(|directory| real(&directory));
-    theirs.is_some() && theirs != real(lib_dir)
+    theirs.is_some() && has_library(lib_dir) && theirs != real(lib_dir)
 }
 
 /// What an executable tells the loader.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
 
+use crate::command::output_of;
 use crate::rust::{self, Variables};
 use crate::table::Table;
 use crate::{Abi, FORTRAN_SONAME, MPICH_RELEASE, fortran, rust_abi, rust_exports};
@@ -31,18 +32,21 @@ pub fn build_script(abi: Abi) -> io::Result<()> {
     Ok(())
 }
 
+/// Makes a shared library with this name and nothing in it, in a build script's directory.
+pub fn empty_library(soname: &str) -> io::Result<PathBuf> {
+    let (path, linker) = (out_dir().join(soname), env::var_os("RUSTC_LINKER"));
+    let mut cc = Command::new(linker.unwrap_or("cc".into()));
+    cc.args(["-shared", "-nostdlib", "-xc", "/dev/null", &format!("-Wl,-soname,{soname}")]);
+    output_of(cc.arg("-o").arg(&path)).map(|_| path)
+}
+
 /// Generates the exports of `libmpifort`, and makes it need the C library that is beside it.
 pub fn fortran_build_script() -> io::Result<()> {
     let (out, table) = (out_dir(), Table::embedded(Abi::Mpich));
     fs::write(out.join("abi.rs"), rust::abi(&table, Variables::Imported))?;
     fs::write(out.join("exports.rs"), fortran::glue(&table))?;
     // Cargo cannot build one shared library before another, so an empty one lends its name.
-    let stand_in = out.join(Abi::Mpich.soname());
-    let mut cc = Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()));
-    cc.args(["-shared", "-xc", "/dev/null", &format!("-Wl,-soname,{}", Abi::Mpich.soname())]);
-    if !cc.arg("-o").arg(&stand_in).status()?.success() {
-        return Err(io::Error::other(format!("{cc:?} failed")));
-    }
+    let stand_in = empty_library(Abi::Mpich.soname())?;
     let flags = format!("-Wl,-soname,{FORTRAN_SONAME},-z,nodelete,-rpath,$ORIGIN,--no-as-needed");
     println!("cargo::rustc-cdylib-link-arg={flags}");
     println!("cargo::rustc-cdylib-link-arg={}", stand_in.display());

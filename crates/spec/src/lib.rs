@@ -1,15 +1,17 @@
 //! Reads the API table in `spec/` and generates the headers and the libraries' exports from it.
 //!
-//! The table is embedded, and every generator returns text: only the build scripts touch files.
+//! The table is embedded, and every generator returns text: only what serves build scripts and
+//! installers touches files or runs commands.
 
 mod build_script;
 mod c;
+pub mod command;
 mod fortran;
 mod probe;
 mod rust;
 mod table;
 
-pub use build_script::{build_script, fortran_build_script};
+pub use build_script::{build_script, empty_library, fortran_build_script};
 use table::Table;
 
 /// An application binary interface that the table describes.
@@ -32,7 +34,7 @@ impl Abi {
         }
     }
 
-    pub fn soname(self) -> &'static str {
+    pub const fn soname(self) -> &'static str {
         match self {
             Self::Mpich => "libmpi.so.12",
             Self::Standard => "libmpi_abi.so.1",
@@ -60,6 +62,33 @@ pub fn header(abi: Abi) -> String {
 pub const EXTENSIONS_HEADER: &str = c::EXTENSIONS_HEADER;
 
 pub const FORTRAN_SONAME: &str = "libmpifort.so.12";
+
+/// MPICH's `mpicxx` links its C++ bindings into programs that use none of them.
+pub const CXX_SONAME: &str = "libmpicxx.so.12";
+
+/// A package of this workspace that becomes a library of an install.
+#[derive(Clone, Copy)]
+pub struct LibraryPackage {
+    pub name: &'static str,
+    /// What Cargo calls the result.
+    pub file: &'static str,
+    pub soname: &'static str,
+}
+
+pub const LIBRARY_PACKAGES: [LibraryPackage; 3] = {
+    const fn package(
+        name: &'static str,
+        file: &'static str,
+        soname: &'static str,
+    ) -> LibraryPackage {
+        LibraryPackage { name, file, soname }
+    }
+    [
+        package("muster-abi-mpich", "libmuster_mpich.so", Abi::Mpich.soname()),
+        package("muster-abi-standard", "libmuster_standard.so", Abi::Standard.soname()),
+        package("muster-fortran", "libmuster_fortran.so", FORTRAN_SONAME),
+    ]
+};
 
 /// Our `mpif.h`.
 pub fn fortran_header() -> String {

@@ -61,7 +61,7 @@ fn the_wheel_serves_three_languages_and_recovers_from_a_kill() {
 
 #[test]
 fn bash_completes_the_subcommands() {
-    let script = ". \"$1\" && COMP_WORDS=(muster in) COMP_CWORD=1 && _muster muster in muster && echo $COMPREPLY";
+    let script = ". \"$1\" && COMP_WORDS=(muster inf) COMP_CWORD=1 && _muster muster inf muster && echo $COMPREPLY";
     let completions = prefix().join("share/bash-completion/completions/muster");
     Job::new("bash")
         .args(["-c", script, "bash"])

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 /// Those that may be loaded from beside the library.
-const BINDINGS: [&str; 2] = [muster_spec::FORTRAN_SONAME, crate::install::CXX_SONAME];
+const BINDINGS: [&str; 2] = [muster_spec::FORTRAN_SONAME, muster_spec::CXX_SONAME];
 
 /// Fails unless the records in `directory` whose names begin with `stem` show that `library` was
 /// initialised, and no other MPI library.
