@@ -238,7 +238,10 @@ impl Scratch {
     pub fn bytes(&mut self, len: usize) -> Result<Buffer> {
         let mut memory = Vec::<MaybeUninit<u128>>::new();
         memory.try_reserve_exact(len.div_ceil(16)).map_err(|_| Error::NoMemory(len))?;
-        let base = memory.as_mut_ptr().cast();
+        let base = memory.as_mut_ptr().cast::<u8>();
+        // A message that fails or is short leaves bytes unwritten, which may reach safe Rust code.
+        // SAFETY: it does nothing, but the compiler must take the bytes as set, to whatever they are.
+        unsafe { std::arch::asm!("/* {} */", in(reg) base, options(nostack, preserves_flags)) };
         self.allocations.push(memory);
         Ok(Buffer::bytes(base, len))
     }

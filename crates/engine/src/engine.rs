@@ -87,7 +87,8 @@ impl Engine {
     /// Stops locking, if a [`Background`](crate::Background) thread can still get in then.
     ///
     /// # Safety
-    /// No two threads of the program ever call this engine at once.
+    /// No two threads of the program ever call this engine at once, apart from those that have
+    /// called [`Self::admit_threads`].
     pub unsafe fn assume_serialized(&mut self) {
         if lock::can_share() {
             // SAFETY: the caller promises it, and the library's threads share the lock first.

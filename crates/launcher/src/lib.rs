@@ -14,6 +14,7 @@
 mod alone;
 mod cluster;
 mod daemon;
+pub mod embedded;
 mod environment;
 mod error;
 mod events;
@@ -51,7 +52,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 /// What the launcher needs to know about the install it belongs to.
 pub struct Install<'a> {
-    /// The directory that holds `libmpi.so.12`.
+    /// The directory that holds `libmpi.so.12`, unless the install serves only Rust programs.
     pub lib_dir: &'a Path,
     /// The answer to `--version`.
     pub version: &'a str,
@@ -74,7 +75,11 @@ fn run(arguments: Vec<OsString>, install: &Install) -> Result<u8, Error> {
     if arguments == [muster_bootstrap::spawn::FLAG] {
         return spawned::run(install.lib_dir);
     }
-    let text = match options::parse(arguments)? {
+    obey(options::parse(arguments)?, install)
+}
+
+fn obey(parsed: Parsed, install: &Install) -> Result<u8, Error> {
+    let text = match parsed {
         Parsed::Job(options) => {
             let job = Job::new(*options, install.lib_dir)?;
             if job.needs_survey() && !job.options.dry_run {

@@ -55,6 +55,12 @@ impl Request {
         let pairs = given.chain([["maxprocs".to_owned(), maxprocs.to_string()]]);
         Ok(Self { program, for_children: pack(pairs.flatten()) })
     }
+
+    /// Adds variables, each `NAME=VALUE`. Unlike those of the key `env`, they may hold any text.
+    pub fn with_environment(mut self, assignments: impl IntoIterator<Item = OsString>) -> Self {
+        self.program.environment.extend(assignments);
+        self
+    }
 }
 
 fn bad_value(key: &str, value: &str, expected: &str) -> Error {

@@ -123,7 +123,7 @@ impl Membership {
     }
 }
 
-/// That of the install which this library was loaded from.
+/// That of the install which this library was loaded from. A Rust program is its own.
 fn own_mpiexec() -> io::Result<PathBuf> {
     let (maps, here) = (std::fs::read("/proc/self/maps")?, own_mpiexec as *const () as usize);
     let holds_this_code = |line: &&[u8]| {
@@ -133,6 +133,10 @@ fn own_mpiexec() -> io::Result<PathBuf> {
     };
     let line = maps.split(|&byte| byte == b'\n').find(holds_this_code).unwrap_or_default();
     let library = &line[line.iter().position(|&byte| byte == b'/').unwrap_or(line.len())..];
-    let prefix = Path::new(OsStr::from_bytes(library)).ancestors().nth(2);
+    let library = Path::new(OsStr::from_bytes(library));
+    if std::env::current_exe().is_ok_and(|program| program == library) {
+        return Ok(library.into());
+    }
+    let prefix = library.ancestors().nth(2);
     Ok(prefix.ok_or_else(|| io::Error::other("cannot find Muster's install"))?.join("bin/mpiexec"))
 }

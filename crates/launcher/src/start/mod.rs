@@ -77,7 +77,8 @@ pub struct Ticket {
 /// The path of this program, under the name that makes it `mpiexec`.
 pub fn mpiexec() -> Result<OsString, Error> {
     let executable = std::env::current_exe().map_err(Error::system("find mpiexec"))?;
-    Ok(executable.with_file_name("mpiexec").into())
+    let is_program = crate::embedded::is_serving();
+    Ok(if is_program { executable } else { executable.with_file_name("mpiexec") }.into())
 }
 
 /// A frame that starts with the wire version.
