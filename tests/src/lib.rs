@@ -17,7 +17,7 @@ pub use cluster::{Cluster, HostProcess};
 pub use foreign::{mpich_launcher, open_mpi_launcher};
 pub use job::{Job, Running, eventually};
 pub use outcome::Outcome;
-pub use stage::{prefix, program, source, tool};
+pub use stage::{prefix, program, rust_example, source, tool};
 pub use transports::{Transport, isolated};
 
 /// `mpiexec -n RANKS` on `tests/programs/NAME.c`.

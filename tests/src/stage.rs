@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
+use xtask::workspace::{cargo, output_of, target_dir};
+
 use crate::Job;
 
 /// The install's prefix. The first call builds and stages it, unless `cargo xtask test` has.
@@ -35,7 +37,7 @@ pub fn program(name: &str) -> PathBuf {
 
 fn compile(name: &str) -> PathBuf {
     static DIRECTORY: LazyLock<PathBuf> =
-        LazyLock::new(|| xtask::workspace::target_dir().unwrap().join("test-programs"));
+        LazyLock::new(|| target_dir().unwrap().join("test-programs"));
     let path = DIRECTORY.join(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     // Another test process may be running the old file.
@@ -52,4 +54,14 @@ fn compile(name: &str) -> PathBuf {
         .succeeded();
     std::fs::rename(fresh, &path).unwrap();
     path
+}
+
+/// The executable for `examples/NAME.rs`.
+pub fn rust_example(name: &str) -> PathBuf {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+        // With this choice of packages, `cargo test --workspace` has left nothing to do.
+        output_of(cargo().args(["build", "--workspace", "--examples"])).unwrap();
+        target_dir().unwrap().join("debug/examples")
+    });
+    DIRECTORY.join(name)
 }

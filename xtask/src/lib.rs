@@ -5,6 +5,7 @@ pub mod bench;
 pub mod conformance;
 pub mod dist;
 pub mod install;
+pub mod outside;
 pub mod run;
 pub mod soak;
 pub mod test;

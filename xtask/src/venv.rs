@@ -16,21 +16,14 @@ pub fn venv(name: &str, requirements: &[&str]) -> Result<PathBuf> {
 
 /// As [`venv`], with another interpreter and another flag for pip.
 pub fn venv_of(python: &Path, name: &str, flag: &str, requirements: &[&str]) -> Result<PathBuf> {
-    let prefix = target_dir()?.join("venv").join(name);
-    // Written last, so that an interrupted install is not taken for a whole one.
-    let record = prefix.join("requirements.txt");
-    let wanted = requirements.join("\n") + "\n";
-    if fs::read_to_string(&record).is_ok_and(|installed| installed == wanted) {
-        return Ok(prefix);
-    }
-    eprintln!("Installing {} into {}", requirements.join(" "), prefix.display());
-    execute(Command::new(python).args(["-m", "venv", "--clear"]).arg(&prefix))
-        .context("Python 3 with its venv module is needed")?;
-    let mut pip = Command::new(prefix.join("bin/python"));
-    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
-    execute(pip.arg(flag).args(requirements))?;
-    fs::write(&record, wanted).with_context(|| format!("cannot write {}", record.display()))?;
-    Ok(prefix)
+    once(&format!("venv-{name}"), requirements, |prefix| {
+        eprintln!("Installing {} into {}", requirements.join(" "), prefix.display());
+        execute(Command::new(python).args(["-m", "venv"]).arg(prefix))
+            .context("Python 3 with its venv module is needed")?;
+        let mut pip = Command::new(prefix.join("bin/python"));
+        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
+        execute(pip.arg(flag).args(requirements))
+    })
 }
 
 /// The prefix of an environment that holds a package of conda-forge's, given as `NAME=VERSION`.

@@ -7,6 +7,7 @@ mod failures;
 mod files;
 mod foreign;
 mod input_output;
+mod rust;
 mod signals;
 mod slurm;
 mod starting;

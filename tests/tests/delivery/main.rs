@@ -1,9 +1,10 @@
-//! Muster as applications meet it: from Fortran, from build systems, from its archives, and in the
+//! Muster as applications meet it: from Fortran and Rust, from build systems, from its archives, and in the
 //! place of another MPI.
 
 mod archives;
 mod build_systems;
 mod fortran;
+mod rust;
 mod swapping;
 
 use std::path::{Path, PathBuf};

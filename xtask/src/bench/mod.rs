@@ -46,7 +46,7 @@ pub fn main(args: &Args) -> Result<()> {
                 continue;
             }
             let most = if row.section == Section::Hardware { 1 } else { mpis.len() };
-            let takers = Vec::from_iter((0..most).filter(|&it| mpis[it].takes(row.setup)));
+            let takers = Vec::from_iter((0..most).filter(|&it| mpis[it].measures(row)));
             // Each MPI goes first equally often.
             for &taker in takers.iter().cycle().skip(round).take(takers.len()) {
                 let start = || Job::start(&mpis[taker], row, args.multiple);
@@ -60,6 +60,9 @@ pub fn main(args: &Args) -> Result<()> {
         }
     }
     eprintln!();
-    print!("{}", report::table(&mpis.map(|mpi| mpi.name), &rows, &samples));
+    let rust = Vec::from_iter(samples.iter_mut().filter_map(Vec::pop));
+    let [names @ .., _] = mpis.map(|mpi| mpi.name);
+    print!("{}", report::table(&names, &rows, &samples));
+    print!("{}", report::rust_table(&rows, &samples, &rust));
     Ok(())
 }

@@ -25,16 +25,28 @@ fn figure(value: Option<f64>) -> String {
     })
 }
 
+fn line(title: &str, cells: Vec<String>) -> String {
+    let cells = cells.iter().map(|cell| format!(" {cell:>8} |")).collect::<String>();
+    format!("| {title:36} |{cells}\n")
+}
+
+fn head(names: &[&str]) -> String {
+    line("Median, µs", names.iter().chain(&["Ratio"]).map(|&name| name.into()).collect())
+        + &line(&"-".repeat(36), vec!["-------:".into(); names.len() + 1])
+}
+
+/// The rows that the Rust API has times for, beside those of Muster's C API.
+pub fn rust_table(rows: &[Row], samples: &[Samples], rust: &[Vec<f64>]) -> String {
+    let measured = rows.iter().zip(samples).zip(rust).filter(|(_, rust)| !rust.is_empty());
+    let lines = String::from_iter(measured.map(|((row, samples), rust)| {
+        let cells = [median(rust.clone()), median(samples[0].clone()), over(rust, &samples[0])];
+        line(&row.title, cells.map(figure).into())
+    }));
+    if lines.is_empty() { lines } else { format!("\n{}{lines}", head(&["Rust API", "C API"])) }
+}
+
 pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
-    let line = |title: &str, cells: Vec<String>| {
-        format!(
-            "| {title:36} |{}\n",
-            cells.iter().map(|cell| format!(" {cell:>8} |")).collect::<String>()
-        )
-    };
-    let mut text =
-        line("Median, µs", names.iter().chain(&["Ratio"]).map(|&name| name.into()).collect());
-    text += &line(&"-".repeat(36), vec!["-------:".into(); names.len() + 1]);
+    let mut text = head(names);
     let measured = || rows.iter().zip(samples);
     for (row, samples) in measured() {
         let medians = samples.iter().map(|times| median(times.clone()));
@@ -103,5 +115,13 @@ mod tests {
         let summary = "|\n\nTCP ratios: geometric mean 0.50, worst 2.00\n\n\
                        Agree over Muster's 8 B allreduce, 2 ranks: 1.50\n";
         assert!(text.ends_with(summary), "{text}");
+    }
+
+    #[test]
+    fn the_rust_api_is_set_against_our_own_c_api() {
+        let rows = ["dup:0", "barrier:0"].map(|row| row.parse().unwrap());
+        let samples = [(); 2].map(|()| vec![vec![4.0], vec![1.0]]);
+        let text = rust_table(&rows, &samples, &[vec![], vec![3.0]]).replace(' ', "");
+        assert!(text.ends_with(":|\n|barrier:0|3.00|4.00|0.750|\n"), "{text}");
     }
 }

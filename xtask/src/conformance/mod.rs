@@ -1,6 +1,7 @@
 //! `cargo xtask conformance`: programs that others wrote, run on the staged install.
 
 mod abi;
+mod cargo;
 mod coarrays;
 mod debian;
 mod files;
@@ -21,6 +22,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+pub use mpi4py::python_with_mpi4py;
 use muster_spec::Abi;
 
 use crate::install::stage;
@@ -64,6 +66,8 @@ enum Suite {
     Coarrays,
     /// The examples of the Rust crate mpi
     Rsmpi,
+    /// `cargo install` and nextest, from a git URL
+    Cargo,
 }
 
 const APPLICATION_RANKS: [usize; 2] = [2, 4];
@@ -100,6 +104,7 @@ pub fn main(args: &Args) -> Result<()> {
             Suite::Nwchem => ("nwchem", debian::nwchem(&mut checks)),
             Suite::Coarrays => ("coarrays", coarrays::run(&mut checks)),
             Suite::Rsmpi => ("rsmpi", rsmpi::run(&mut checks)),
+            Suite::Cargo => ("cargo", cargo::run(&mut checks)),
         };
         if let Err(error) = installed {
             checks.failed += 1;

@@ -37,8 +37,13 @@ fn requirement() -> String {
     format!("mpi4py=={VERSION}")
 }
 
+/// An interpreter that has the wheel.
+pub fn python_with_mpi4py() -> Result<PathBuf> {
+    Ok(venv("mpi4py", &[&requirement(), NUMPY])?.join("bin/python"))
+}
+
 pub fn run(checks: &mut Checks, whole_matrix: bool) -> Result<()> {
-    let wheel = venv("mpi4py", &[&requirement(), NUMPY])?.join("bin/python");
+    let wheel = python_with_mpi4py()?;
     let main = sources(&wheel, &checks.directory)?.join("test/main.py");
     for abi in Abi::ALL {
         let python = if abi == Abi::Mpich { wheel.clone() } else { build(checks, abi)? };
