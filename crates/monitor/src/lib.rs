@@ -13,6 +13,7 @@ mod stack;
 mod trace_file;
 
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
@@ -37,6 +38,8 @@ struct Shared {
     recorder: Option<Arc<Recorder>>,
     /// The program may have several threads in MPI at once.
     is_multiple: bool,
+    /// Threads of the program that never call MPI.
+    bystanders: AtomicUsize,
 }
 
 impl Monitor {
@@ -52,8 +55,8 @@ impl Monitor {
             .then(|| Recorder::new(&line, trace, profile.then_some(world)).map(Arc::new))
             .transpose()?;
         recorder.iter().for_each(|recorder| engine.set_observer(recorder.clone()));
-        let (engine, beacon) = (Arc::clone(engine), OnceLock::new());
-        let shared = Arc::new(Shared { engine, line, beacon, recorder, is_multiple });
+        let (engine, beacon, bystanders) = (Arc::clone(engine), OnceLock::new(), 0.into());
+        let shared = Arc::new(Shared { engine, line, beacon, recorder, is_multiple, bystanders });
         let lookout = Lookout::new(Arc::clone(&shared), settings);
         let thread = if settings.background_delay.is_zero() {
             shared.line.stop_listening();
@@ -68,6 +71,11 @@ impl Monitor {
     /// Has it learn from `beacon` which call the program is in.
     pub fn follow(&self, beacon: &'static Beacon) {
         self.shared.beacon.get_or_init(|| beacon);
+    }
+
+    /// Notes that some thread of the program lasts as long as it does, and never calls MPI.
+    pub fn overlook_thread(&self) {
+        self.shared.bystanders.fetch_add(1, Relaxed);
     }
 
     /// Present if calls are to be traced or timed.

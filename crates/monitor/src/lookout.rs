@@ -1,6 +1,7 @@
 //! The monitor's thread.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use muster_bootstrap::Settings;
@@ -122,7 +123,8 @@ impl Lookout {
         };
         examination.testimony.take_if(|it| !is_due(&it.blockage));
         if let Some(blockage) = examination.testimony.as_mut().map(|it| &mut it.blockage) {
-            let has_others = census.as_ref().is_none_or(|it| it.threads != sleepers.len());
+            let known = sleepers.len() + self.shared.bystanders.load(Relaxed);
+            let has_others = census.as_ref().is_none_or(|it| it.threads != known);
             if self.shared.is_multiple && has_others {
                 blockage.doubt = Some(Doubt::Threads);
             } else if census.is_some_and(|it| it.is_traced) {
@@ -139,11 +141,12 @@ impl Lookout {
             examination;
         let call = self.sighting.as_ref().map_or("", |it| it.call);
         for (waiter, sleeper) in waiters.iter_mut().zip(&sleepers) {
-            let in_python = python::stack(sleeper.thread);
+            let stated = sleeper.caller.map(stack::of).or_else(|| python::stack(sleeper.thread));
             let (own_call, frames) = sleeper.stack.as_ref().map(stack::read).unwrap_or_default();
-            waiter.stack_hash = stack::hash(&sleeper.return_addresses, in_python.as_deref());
+            waiter.stack_hash = stack::hash(&sleeper.return_addresses, stated.as_deref());
+            let call = sleeper.caller.map_or(call, |it| it.call);
             waiter.call = own_call.unwrap_or(call.into());
-            waiter.stack = in_python.unwrap_or(frames);
+            waiter.stack = stated.unwrap_or(frames);
         }
         let activity = match &self.sighting {
             _ if !waiters.is_empty() => Activity::Waiting,

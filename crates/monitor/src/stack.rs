@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::mem::MaybeUninit;
 
+use muster_engine::watch::Caller;
 use muster_watch::Frame;
 
 pub const MOST_FRAMES: usize = 3;
@@ -25,9 +26,15 @@ pub fn read(stack: &Backtrace) -> (Option<String>, Vec<Frame>) {
 }
 
 /// It does not depend on where modules are loaded, and needs no debug information.
-pub fn hash(return_addresses: &[usize], in_python: Option<&[Frame]>) -> u64 {
+pub fn hash(return_addresses: &[usize], stated: Option<&[Frame]>) -> u64 {
     let places = Vec::from_iter(return_addresses.iter().map(|&address| in_module(address)));
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((places, in_python))
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((places, stated))
+}
+
+/// The place that a Rust program has stated.
+pub fn of(Caller { place, .. }: Caller) -> Vec<Frame> {
+    let file_and_line = Some((place.file().into(), place.line()));
+    vec![Frame { function: String::new(), file_and_line }]
 }
 
 fn parse(text: &str) -> (Option<String>, Vec<(usize, Frame)>) {
@@ -47,13 +54,11 @@ fn parse(text: &str) -> (Option<String>, Vec<(usize, Frame)>) {
         }
     }
     let own = frames.iter().take_while(|(_, frame)| is_library(&frame.function)).count();
-    let names = || frames[..own].iter().map(|(_, frame)| &*frame.function);
-    let in_c = names().filter_map(|name| {
-        let name = name.rsplit_once("::body_").map_or(name, |it| it.1);
+    let call = frames[..own].iter().find_map(|(_, Frame { function, .. })| {
+        let name = function.rsplit_once("::body_").map_or(&**function, |it| it.1);
         Some(name.strip_prefix('P').unwrap_or(name)).filter(|name| name.starts_with("MPI"))
     });
-    let in_rust = names().rev().filter(|name| name.starts_with("muster_mpi::"));
-    let call = in_c.chain(in_rust).next().map(String::from);
+    let call = call.map(String::from);
     let is_main = |it: &(usize, Frame)| {
         ["main", "MAIN__"].contains(&it.1.function.rsplit("::").next().unwrap_or_default())
     };

@@ -9,6 +9,7 @@ use crate::group::check_rank;
 use crate::p2p::check_tag;
 use crate::process::{engine, enter, is_finished};
 use crate::request::Task;
+use crate::tracking::{Call, Visit};
 use crate::{Error, Group, Request, Result};
 
 type Raw = Arc<muster_engine::Comm>;
@@ -61,6 +62,31 @@ impl Comm {
         Self { raw: Arc::clone(engine().own()), _owner: None }
     }
 
+    /// Its name in deadlock reports, `muster status` and traces. A new one has none.
+    pub fn name(&self) -> String {
+        self.raw.venue().name
+    }
+
+    /// Gives it a [name](Self::name) in this process.
+    ///
+    /// ```
+    /// muster_mpi::run(1, |world| {
+    ///     let rows = world.dup()?;
+    ///     rows.set_name("rows");
+    ///     assert_eq!([world.name(), rows.name()], ["MPI_COMM_WORLD", "rows"]);
+    ///     Ok(())
+    /// });
+    /// ```
+    pub fn set_name(&self, name: &str) {
+        self.raw.set_name(name.as_bytes());
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn visit(&self, call: Call) -> Visit {
+        call.begin_on(|| self.name())
+    }
+
     /// This process's place in its group.
     #[inline]
     pub fn rank(&self) -> usize {
@@ -102,18 +128,23 @@ impl Comm {
     }
 
     /// The same processes, with messages of their own. A library keeps one for itself.
+    #[track_caller]
     pub fn dup(&self) -> Result<Self> {
+        let _visit = self.visit(Call::Comm_dup);
         let engine = enter()?;
         Ok(Self::adopt(engine.block_on(engine.dup(&self.raw))?))
     }
 
     /// [`Self::dup`] that does not block.
+    #[track_caller]
     pub fn idup(&self) -> Result<Request<Task<Self>>> {
+        let _visit = self.visit(Call::Comm_idup);
         let (copy, id) = enter()?.idup(&self.raw)?;
         Ok(Request::new(Task::giving(Self::adopt(copy)), id))
     }
 
     /// The processes that give the same colour, ordered by key and then by rank.
+    #[track_caller]
     pub fn split(&self, color: u32, key: i32) -> Result<Self> {
         let lonely = || Error::Argument(format!("no rank of the remote group has color {color}"));
         self.split_some(Some(color), key)?.ok_or_else(lonely)
@@ -121,13 +152,16 @@ impl Comm {
 
     /// As [`Self::split`], but a process with no colour joins nothing. Nor does one whose colour
     /// the remote group lacks.
+    #[track_caller]
     pub fn split_some(&self, color: Option<u32>, key: i32) -> Result<Option<Self>> {
+        let _visit = self.visit(Call::Comm_split);
         ensure!(color != Some(u32::MAX), Argument, "a color must be less than u32::MAX");
         let engine = enter()?;
         Ok(engine.block_on(engine.split(&self.raw, Split { color, key }))?.map(Self::adopt))
     }
 
     /// The processes on this one's host, which can [share memory](crate::Window::allocate_shared).
+    #[track_caller]
     pub fn split_by_host(&self) -> Result<Self> {
         self.check_intra("split by host")?;
         self.split(enter()?.host_in(&self.raw), 0)
@@ -140,7 +174,9 @@ impl Comm {
     }
 
     /// The communicator of a part of this one's group, for the members of that part.
+    #[track_caller]
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
+        let _visit = self.visit(Call::Comm_create);
         self.check_subset(group)?;
         let engine = enter()?;
         Ok(engine.block_on(engine.create(&self.raw, &group.0))?.map(Self::adopt))
@@ -148,7 +184,9 @@ impl Comm {
 
     /// As [`Self::create`], but only the members of the group take part, so it works after others
     /// have died. The tag tells calls apart that run at once.
+    #[track_caller]
     pub fn create_group(&self, group: &Group, tag: i32) -> Result<Option<Self>> {
+        let _visit = self.visit(Call::Comm_create_group);
         self.check_intra("create_group")?;
         self.check_subset(group)?;
         let (engine, tag) = (enter()?, check_tag(tag)?);
@@ -168,6 +206,7 @@ impl Comm {
     ///     Ok(())
     /// });
     /// ```
+    #[track_caller]
     pub fn intercomm_create(
         &self,
         leader: usize,
@@ -175,6 +214,7 @@ impl Comm {
         remote_leader: usize,
         tag: i32,
     ) -> Result<Self> {
+        let _visit = self.visit(Call::Intercomm_create);
         self.check_intra("intercomm_create")?;
         let (engine, leader, tag) = (enter()?, check_rank(leader, self.size())?, check_tag(tag)?);
         let other = (self.rank() == leader).then(|| check_rank(remote_leader, bridge.peers()));
@@ -183,7 +223,9 @@ impl Comm {
     }
 
     /// Both groups of an intercommunicator as one. The group that says `high` comes last.
+    #[track_caller]
     pub fn merge(&self, high: bool) -> Result<Self> {
+        let _visit = self.visit(Call::Intercomm_merge);
         ensure!(self.remote_size().is_some(), Argument, "only an intercommunicator can be merged");
         let engine = enter()?;
         Ok(Self::adopt(engine.block_on(engine.merge(&self.raw, high))?))
@@ -193,7 +235,7 @@ impl Comm {
 impl std::fmt::Debug for Comm {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let mut shown = f.debug_struct("Comm");
-        shown.field("rank", &self.rank()).field("size", &self.size());
+        shown.field("name", &self.name()).field("rank", &self.rank()).field("size", &self.size());
         shown.field("remote_size", &self.remote_size()).finish()
     }
 }

@@ -41,6 +41,10 @@ pub enum Error {
     /// A message does not hold what it was received as, or a value cannot be encoded.
     #[error("{0}")]
     WrongType(String),
+    /// Ranks have given a collective different roots, lengths or operations, or have called
+    /// different ones.
+    #[error("{0}")]
+    Mismatch(String),
     /// An argument is wrong, or the call does not suit the state of its object.
     #[error("{0}")]
     Argument(String),
@@ -105,6 +109,7 @@ impl From<muster_engine::Error> for Error {
             LeaderFailed => Self::ProcFailed { world_rank: None },
             Revoked => Self::Revoked,
             Truncated { .. } | CollectiveTruncated { .. } => Self::Truncated(text),
+            Mismatch { .. } => Self::Mismatch(text),
             WrongType { .. } => Self::WrongType(text),
             GroupsOverlap(_) | RankOutOfRange { .. } | RankRepeated(_) => Self::Argument(text),
             NoMemory(_) | TooManyRequests => Self::NoMemory(text),

@@ -6,6 +6,7 @@ use muster_engine::Engine;
 
 use crate::process::enter;
 use crate::request::Task;
+use crate::tracking::Call;
 use crate::{Comm, Error, Group, Request, Result};
 
 /// What all survivors have agreed on.
@@ -59,7 +60,9 @@ async fn shrink(engine: &Engine, comm: &muster_engine::Comm) -> Result<Comm> {
 impl Comm {
     /// Ends all pending and later operations with [`Error::Revoked`], at every member, except
     /// agreements and shrinks. It is not collective.
+    #[track_caller]
     pub fn revoke(&self) -> Result {
+        let _visit = self.visit(Call::Comm_revoke);
         enter().map(|engine| engine.revoke(&self.raw))
     }
 
@@ -82,18 +85,23 @@ impl Comm {
 
     /// Whether all ranks say yes. It is collective, and all survivors get the same answer or the
     /// same [failure](Agreement::failure), whoever dies during it.
+    #[track_caller]
     pub fn agree(&self, flag: bool) -> Result<bool> {
         let Agreement { flags, failure } = self.agree_bits(flag.into())?;
         failure.map_or(Ok(flags != 0), Err)
     }
 
     /// As [`Self::agree`] for 32 flags, which it gives even after a death.
+    #[track_caller]
     pub fn agree_bits(&self, flags: u32) -> Result<Agreement> {
+        let _visit = self.visit(Call::Comm_agree);
         enter().map(|engine| engine.block_on(agree(engine, &self.raw, flags)))
     }
 
     /// [`Self::agree_bits`] that does not block.
+    #[track_caller]
     pub fn iagree(&self, flags: u32) -> Result<Request<Task<Agreement>>> {
+        let _visit = self.visit(Call::Comm_iagree);
         let (engine, comm) = (enter()?, Arc::clone(&self.raw));
         Task::start(&self.raw, async move { Ok(agree(engine, &comm, flags).await) })
     }
@@ -101,12 +109,16 @@ impl Comm {
     /// The communicator of the survivors, in their order. It is collective. One that dies during
     /// the call may be in it, so that the next call fails. The only failure is the death of a
     /// whole remote group.
+    #[track_caller]
     pub fn shrink(&self) -> Result<Self> {
+        let _visit = self.visit(Call::Comm_shrink);
         enter().and_then(|engine| engine.block_on(shrink(engine, &self.raw)))
     }
 
     /// [`Self::shrink`] that does not block.
+    #[track_caller]
     pub fn ishrink(&self) -> Result<Request<Task<Self>>> {
+        let _visit = self.visit(Call::Comm_ishrink);
         let (engine, comm) = (enter()?, Arc::clone(&self.raw));
         Task::start(&self.raw, async move { shrink(engine, &comm).await })
     }

@@ -8,8 +8,10 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use muster_launcher::embedded;
+use muster_monitor::Monitor;
 
 use crate::process::{self, end_job};
+use crate::tracking::Call;
 use crate::{Comm, file, window};
 
 /// What a rank's closure returns. Any error converts to it with `?`.
@@ -30,6 +32,7 @@ const TEST_TIMEOUT: Duration = Duration::from_secs(300);
 static BEFORE_MAIN: extern "C" fn() = embedded::serve_if_asked;
 
 /// Runs `rank` on so many ranks. Short for [`Job::new`] and [`Job::run`].
+#[track_caller]
 pub fn run<T>(ranks: usize, rank: impl FnOnce(Comm) -> Outcome<T>) -> T {
     Job::new(ranks).run(rank)
 }
@@ -114,6 +117,7 @@ impl Job {
     ///
     /// An error that `rank` returns ends the job with status 1. A panic on any thread ends it with
     /// status 101, even one that the program would have caught.
+    #[track_caller]
     pub fn run<T>(self, rank: impl FnOnce(Comm) -> Outcome<T>) -> T {
         let is_alone = self.ranks == 1 && self.flags.is_empty() && self.timeout.is_none();
         if !is_alone && !embedded::is_launched() {
@@ -124,7 +128,7 @@ impl Job {
 
     fn become_launcher(self) -> ! {
         assert!(
-            rustix::thread::gettid() == rustix::process::getpid(),
+            is_main_thread(),
             "muster_mpi::run starts ranks only from the main thread; a test calls muster_mpi::test"
         );
         _ = std::io::stdout().flush();
@@ -146,7 +150,13 @@ impl Job {
         let call = format!("{} {name}", CALLS.replace(CALLS.get() + 1));
         match std::env::var(TEST_CALL) {
             Ok(wanted) if wanted == call => {
-                serve(rank);
+                serve(|world| {
+                    if !is_main_thread() {
+                        // There the harness only waits for this one.
+                        process::runtime().monitor.iter().for_each(Monitor::overlook_thread);
+                    }
+                    rank(world)
+                });
                 _ = std::io::stdout().write_all(TEST_PASSED.as_bytes());
                 std::process::exit(0)
             }
@@ -189,10 +199,16 @@ impl Job {
     }
 }
 
+fn is_main_thread() -> bool {
+    rustix::thread::gettid() == rustix::process::getpid()
+}
+
 /// A rank's life.
+#[track_caller]
 fn serve<T>(rank: impl FnOnce(Comm) -> Outcome<T>) -> T {
     process::start().unwrap_or_else(|cause| end_job(1, &cause.to_string()));
     let outcome = process::ending_job_on_panic(|| rank(Comm::world()));
+    let _visit = Call::Finalize.begin();
     let value = outcome.and_then(|value| {
         window::free_dropped();
         file::await_dropped()?;

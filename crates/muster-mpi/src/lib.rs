@@ -121,6 +121,9 @@
 //! Inside a `#[test]`, call [`test()`] in place of [`run`]. An assertion that fails on any rank fails
 //! the test, under `cargo test` and under nextest.
 //!
+//! A job that deadlocks ends after five seconds, with a report of each rank's call and its line.
+//! [`Comm::set_name`] makes that easier to read.
+//!
 //! # What else there is
 //!
 //! | For | See |
@@ -153,6 +156,7 @@ mod process;
 pub mod request;
 mod scope;
 mod spawn;
+mod tracking;
 #[cfg(feature = "serde")]
 mod value;
 mod view;

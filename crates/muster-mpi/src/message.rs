@@ -6,6 +6,7 @@ use crate::data::{count, zeroed};
 use crate::loan::{blocking, describe};
 use crate::process::enter;
 use crate::request::Receive;
+use crate::tracking::Call;
 use crate::{BufferMut, Comm, Plain, Request, Result, Source, Status, Tag};
 
 /// What a probe tells of a message.
@@ -44,17 +45,21 @@ pub struct Message {
 /// # Probes
 impl Comm {
     /// Waits until a message could be received, and leaves it there.
+    #[track_caller]
     pub fn probe(&self, source: impl Into<Source>, tag: impl Into<Tag>) -> Result<Envelope> {
+        let _visit = self.visit(Call::Probe);
         let (source, tag) = self.pattern(source, tag)?;
         Ok(Envelope::new(enter()?.probe(&self.raw, source, tag)?))
     }
 
     /// [`Self::probe`] that does not block.
+    #[track_caller]
     pub fn iprobe(
         &self,
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Option<Envelope>> {
+        let _visit = self.visit(Call::Iprobe);
         let (source, tag) = self.pattern(source, tag)?;
         Ok(enter()?.iprobe(&self.raw, source, tag)?.map(Envelope::new))
     }
@@ -79,17 +84,21 @@ impl Comm {
     /// });
     /// ```
     #[inline]
+    #[track_caller]
     pub fn mprobe(&self, source: impl Into<Source>, tag: impl Into<Tag>) -> Result<Message> {
+        let _visit = self.visit(Call::Mprobe);
         let (source, tag) = self.pattern(source, tag)?;
         Ok(Message::new(enter()?.mprobe(&self.raw, source, tag)?))
     }
 
     /// [`Self::mprobe`] that does not block.
+    #[track_caller]
     pub fn improbe(
         &self,
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Option<Message>> {
+        let _visit = self.visit(Call::Improbe);
         let (source, tag) = self.pattern(source, tag)?;
         Ok(enter()?.improbe(&self.raw, source, tag)?.map(Message::new))
     }
@@ -114,7 +123,9 @@ impl Message {
 
     /// As [`Comm::recv`].
     #[inline]
+    #[track_caller]
     pub fn recv<T: Plain>(mut self, room: &mut [T]) -> Result<Status> {
+        let _visit = Call::Mrecv.begin();
         // SAFETY: it waits for the receive, which has matched and so cannot be left posted.
         unsafe {
             blocking(|engine, loan| {
@@ -126,6 +137,7 @@ impl Message {
     }
 
     /// As [`Comm::recv_vec`].
+    #[track_caller]
     pub fn recv_vec<T: Plain>(self) -> Result<(Vec<T>, Status)> {
         let mut room = zeroed(count::<T>(self.envelope.bytes)?)?;
         let status = self.recv(&mut room)?;
@@ -133,7 +145,9 @@ impl Message {
     }
 
     /// As [`Comm::irecv`].
+    #[track_caller]
     pub fn irecv<B: BufferMut>(mut self, mut room: B) -> Result<Request<Receive<B>>> {
+        let _visit = Call::Imrecv.begin();
         // SAFETY: the buffer is writable, and the request keeps it.
         let id = self.start(&unsafe { describe(room.items(), None) })?;
         Ok(Request::new(Receive(room), id))

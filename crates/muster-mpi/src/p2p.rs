@@ -8,6 +8,7 @@ use crate::group::check_rank;
 use crate::loan::{blocking, describe};
 use crate::process::enter;
 use crate::request::{Receive, Transfer};
+use crate::tracking::Call;
 use crate::{Buffer, BufferMut, Comm, Plain, Request, Result};
 
 /// In place of a source or a tag, accepts all.
@@ -106,12 +107,16 @@ impl Comm {
     /// });
     /// ```
     #[inline]
+    #[track_caller]
     pub fn send<T: Plain>(&self, data: &[T], dest: usize, tag: i32) -> Result {
+        let _visit = self.visit(Call::Send);
         self.send_as(Mode::Standard, data, dest, tag)
     }
 
     /// As [`Self::send`], but always waits for the receive to begin.
+    #[track_caller]
     pub fn ssend<T: Plain>(&self, data: &[T], dest: usize, tag: i32) -> Result {
+        let _visit = self.visit(Call::Ssend);
         self.send_as(Mode::Synchronous, data, dest, tag)
     }
 
@@ -129,12 +134,14 @@ impl Comm {
 
     /// Receives a message into the start of `room`. A longer one is [`Error::Truncated`](crate::Error).
     #[inline]
+    #[track_caller]
     pub fn recv<T: Plain>(
         &self,
         room: &mut [T],
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Status> {
+        let _visit = self.visit(Call::Recv);
         let (source, tag) = self.pattern(source, tag)?;
         // SAFETY: a blocking receive has ended when it returns.
         unsafe {
@@ -150,6 +157,7 @@ impl Comm {
 
     /// Receives a message of exactly one item.
     #[inline]
+    #[track_caller]
     pub fn recv_one<T: Plain>(
         &self,
         source: impl Into<Source>,
@@ -163,6 +171,7 @@ impl Comm {
     }
 
     /// Receives a message of any length.
+    #[track_caller]
     pub fn recv_vec<T: Plain>(
         &self,
         source: impl Into<Source>,
@@ -183,6 +192,7 @@ impl Comm {
     ///     Ok(())
     /// });
     /// ```
+    #[track_caller]
     pub fn sendrecv<T: Plain, U: Plain>(
         &self,
         data: &[T],
@@ -191,6 +201,7 @@ impl Comm {
         source: impl Into<Option<usize>>,
         tag: i32,
     ) -> Result<Option<Status>> {
+        let _visit = self.visit(Call::Sendrecv);
         let checked = |rank: Option<usize>| rank.map_or(Ok(None), |rank| self.dest(rank));
         let (dest, from, tag) = (checked(dest.into())?, checked(source.into())?, check_tag(tag)?);
         let source = from.map_or(muster_engine::Source::Null, muster_engine::Source::Rank);
@@ -208,17 +219,21 @@ impl Comm {
 
     /// [`Self::send`] that does not block.
     #[inline]
+    #[track_caller]
     pub fn isend<B: Buffer>(&self, data: B, dest: usize, tag: i32) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Isend);
         self.isend_as(Mode::Standard, data, dest, tag)
     }
 
     /// [`Self::ssend`] that does not block.
+    #[track_caller]
     pub fn issend<B: Buffer>(
         &self,
         data: B,
         dest: usize,
         tag: i32,
     ) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Issend);
         self.isend_as(Mode::Synchronous, data, dest, tag)
     }
 
@@ -239,12 +254,14 @@ impl Comm {
 
     /// [`Self::recv`] that does not block.
     #[inline]
+    #[track_caller]
     pub fn irecv<B: BufferMut>(
         &self,
         mut room: B,
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Request<Receive<B>>> {
+        let _visit = self.visit(Call::Irecv);
         let (engine, (source, tag)) = (enter()?, self.pattern(source, tag)?);
         // SAFETY: the buffer is writable, and the request keeps it.
         let buffer = unsafe { describe(room.items(), None) };

@@ -30,7 +30,9 @@ pub(crate) fn start() -> Result<(), Box<dyn std::error::Error>> {
     }
     // SAFETY: every thread but this one gets the engine from `admit`, which announces it.
     let runtime = unsafe { Runtime::start(Settings::from_env()?, Threads::Announced) }?;
-    ADMITTED.set(Some(&RUNTIME.get_or_init(|| runtime).engine));
+    let runtime = RUNTIME.get_or_init(|| runtime);
+    ADMITTED.set(Some(&runtime.engine));
+    runtime.monitor.iter().for_each(crate::tracking::start);
     let previous = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         previous(panic);

@@ -7,6 +7,7 @@ use slab::Slab;
 
 use crate::process::{engine, without_unwinding};
 use crate::request::{Ticket, wait_for_unattended, withdraw};
+use crate::tracking::Call;
 use crate::{Lent, LentMut, Plain, Result};
 
 /// Room for as many requests as a halo exchange has, in one small allocation.
@@ -53,15 +54,18 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// });
 /// ```
 #[inline]
+#[track_caller]
 pub fn scope<'env, R>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
 ) -> Result<R> {
     let ledger = Ledger(Slab::with_capacity(USUAL_REQUESTS).into());
     let scope = Scope { ledger, scope: PhantomData, env: PhantomData };
-    let _withdrawal = Withdrawal(&scope.ledger);
-    let value = body(&scope)?;
-    scope.ledger.settle()?;
-    Ok(value)
+    let withdrawal = Withdrawal(&scope.ledger);
+    let value = body(&scope);
+    let _visit = Call::Waitall.begin();
+    let value = value.and_then(|value| scope.ledger.settle().map(|()| value));
+    drop(withdrawal);
+    value
 }
 
 impl<'scope> Scope<'scope, '_> {

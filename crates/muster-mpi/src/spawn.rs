@@ -8,6 +8,7 @@ use muster_runtime::{Class, Info, Request, Wish};
 
 use crate::group::check_rank;
 use crate::process::{enter, runtime};
+use crate::tracking::Call;
 use crate::{Comm, Result};
 
 /// A program for [`Comm::spawn`] to start, in any language. It inherits the root's directory and
@@ -95,7 +96,9 @@ impl Comm {
     ///     Ok(())
     /// });
     /// ```
+    #[track_caller]
     pub fn spawn(&self, programs: &[Program], root: usize) -> Result<Self> {
+        let _visit = self.visit(Call::Comm_spawn);
         self.check_intra("spawn")?;
         let root = enter().and(check_rank(root, self.size()))?;
         let wish = |program: &Program| Wish { maxprocs: program.ranks, request: program.request() };
@@ -106,12 +109,14 @@ impl Comm {
     /// The intercommunicator to those that spawned this process, if any did. Only the first call
     /// in a process gets it.
     pub fn take_parents(&self) -> Option<Self> {
-        runtime().parents.take().map(Self::adopt)
+        runtime().parents.take().map(Self::adopt).inspect(|it| it.set_name("MPI_COMM_PARENT"))
     }
 
     /// Waits for all members, and drops this clone. Once two worlds have no communicator in common,
     /// each can end without the other.
+    #[track_caller]
     pub fn disconnect(self) -> Result {
+        let _visit = self.visit(Call::Comm_disconnect);
         Ok(enter()?.quiesce(&self.raw)?)
     }
 }

@@ -47,11 +47,13 @@ fn room_for(lens: &[usize]) -> Result<Vec<u8>> {
 /// ```
 impl Comm {
     /// [`Self::send`] of a value.
+    #[track_caller]
     pub fn send_value<T: Serialize + ?Sized>(&self, value: &T, dest: usize, tag: i32) -> Result {
         self.send(&encode(value)?, dest, tag)
     }
 
     /// [`Self::send_value`] that does not block.
+    #[track_caller]
     pub fn isend_value<T: Serialize + ?Sized>(
         &self,
         value: &T,
@@ -62,6 +64,7 @@ impl Comm {
     }
 
     /// [`Self::recv`] of a value. The status counts bytes.
+    #[track_caller]
     pub fn recv_value<T: DeserializeOwned>(
         &self,
         source: impl Into<Source>,
@@ -71,6 +74,7 @@ impl Comm {
     }
 
     /// [`Self::bcast`] of the value that the root gives, on an intracommunicator.
+    #[track_caller]
     pub fn bcast_value<T: Serialize + DeserializeOwned>(
         &self,
         value: Option<T>,
@@ -88,6 +92,7 @@ impl Comm {
     }
 
     /// [`Self::gather`] of a value from each rank. Only the root gets them.
+    #[track_caller]
     pub fn gather_values<T: Serialize + DeserializeOwned>(
         &self,
         value: &T,
@@ -103,6 +108,7 @@ impl Comm {
     }
 
     /// [`Self::allgather`] of a value from each rank.
+    #[track_caller]
     pub fn allgather_values<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>> {
         let encoded = encode(value);
         let own = encoded.as_deref().unwrap_or_default();
@@ -115,6 +121,7 @@ impl Comm {
 
 impl Message {
     /// As [`Comm::recv_value`].
+    #[track_caller]
     pub fn recv_value<T: DeserializeOwned>(self) -> Result<(T, Status)> {
         let (bytes, status) = self.recv_vec()?;
         Ok((decode(&bytes)?, status))

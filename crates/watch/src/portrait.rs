@@ -55,6 +55,7 @@ pub struct Waiter {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
+    /// Empty in a Rust program.
     pub function: String,
     pub file_and_line: Option<(String, u32)>,
 }
@@ -224,6 +225,9 @@ impl fmt::Display for Frame {
         let printable = |text: &str| text.replace(char::is_control, "?");
         f.write_str(&printable(&self.function))?;
         let Some((file, line)) = &self.file_and_line else { return Ok(()) };
+        if self.function.is_empty() {
+            return write!(f, "{}:{line}", printable(file));
+        }
         write!(f, " ({}:{line})", printable(file.rsplit('/').next().unwrap_or(file)))
     }
 }

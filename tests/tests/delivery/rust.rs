@@ -91,6 +91,19 @@ fn rust_c_and_python_share_a_job() {
 }
 
 #[test]
+fn a_profile_and_a_trace_have_the_calls() {
+    let directory = tempfile::tempdir().unwrap();
+    let job = mpiexec("-n 3 --profile --trace trace.json").arg(rust_example("mixed"));
+    let outcome = job.current_dir(&directory).run();
+    let trace = fs::read_to_string(directory.path().join("trace.json")).unwrap();
+    for call in ["MPI_Bcast", "MPI_Allreduce", "MPI_Gather", "MPI_Finalize"] {
+        let row = outcome.succeeded().stderr.lines().find_map(|line| line.split_once(call));
+        assert_eq!(row.and_then(|it| it.1.split_whitespace().next()), Some("3"), "{outcome}");
+        assert_eq!(trace.matches(call).count(), 3, "{trace}");
+    }
+}
+
+#[test]
 fn an_mpiexec_with_no_libraries_runs_rust_and_says_what_it_lacks() {
     let directory = tempfile::tempdir().unwrap();
     let run = |script| {

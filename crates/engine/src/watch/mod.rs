@@ -11,7 +11,7 @@ use muster_watch::Passage;
 
 pub use examine::Examination;
 pub(crate) use examine::{Keeper, LockList};
-pub use roll::Sleeper;
+pub use roll::{Caller, Sleeper};
 pub(crate) use roll::{Focus, Roll};
 
 use crate::p2p::{Class, Key};

@@ -2,6 +2,8 @@
 //! nothing: none registers or publishes anything.
 
 use std::backtrace::Backtrace;
+use std::cell::Cell;
+use std::panic::Location;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
@@ -25,11 +27,30 @@ pub(crate) enum Focus {
     Outside,
 }
 
+/// A call of a Rust program's, which knows its own place.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub call: &'static str,
+    pub place: &'static Location<'static>,
+}
+
+thread_local!(static CALLER: Cell<Option<Caller>> = const { Cell::new(None) });
+
+impl Caller {
+    /// This thread answers the roll with it, until it announces another.
+    #[inline(always)]
+    pub fn announce(self) {
+        CALLER.set(Some(self));
+    }
+}
+
 /// A thread that has looked for work since the roll was called, and found none.
 pub struct Sleeper {
     pub(super) focus: Focus,
     pub thread: libc::pthread_t,
     pub return_addresses: Vec<usize>,
+    pub caller: Option<Caller>,
+    /// Missing if there is a caller.
     pub stack: Option<Backtrace>,
 }
 
@@ -61,11 +82,13 @@ impl Roll {
         // SAFETY: it has no preconditions.
         let (thread, mut sheet) = (unsafe { libc::pthread_self() }, self.sheet.lock());
         if sheet.number == heard && sheet.present.iter().all(|it| it.thread != thread) {
-            let stack = sheet.wants_stacks.then(Backtrace::force_capture);
+            let caller = CALLER.get();
+            let stack = (sheet.wants_stacks && caller.is_none()).then(Backtrace::force_capture);
             sheet.present.push(Sleeper {
                 focus,
                 thread,
                 return_addresses: return_addresses(),
+                caller,
                 stack,
             });
             self.signed.notify_one();

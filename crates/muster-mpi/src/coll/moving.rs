@@ -5,6 +5,7 @@ use muster_engine::coll::Collective;
 
 use super::Root;
 use crate::data::zeroed;
+use crate::tracking::Call;
 use crate::{Comm, Plain, Result};
 
 /// # Collectives
@@ -25,17 +26,22 @@ use crate::{Comm, Plain, Result};
 impl Comm {
     /// Returns once all ranks have called it.
     #[inline]
+    #[track_caller]
     pub fn barrier(&self) -> Result {
+        let _visit = self.visit(Call::Barrier);
         self.collective(|_| Ok(Collective::Barrier))
     }
 
     /// Gives every rank the root's `data`.
+    #[track_caller]
     pub fn bcast<T: Plain>(&self, data: &mut [T], root: impl Into<Root>) -> Result {
+        let _visit = self.visit(Call::Bcast);
         let root = self.role(root)?.root;
         self.collective(|loan| Ok(Collective::Bcast { buffer: loan.output(data), root }))
     }
 
     /// As [`Self::bcast`], where only the root knows the length. That is broadcast first, as a `u64`.
+    #[track_caller]
     pub fn bcast_vec<T: Plain>(&self, data: &mut Vec<T>, root: impl Into<Root>) -> Result {
         let (root, mut len) = (root.into(), [data.len()]);
         self.bcast(&mut len, root)?;
@@ -46,11 +52,14 @@ impl Comm {
     }
 
     /// Gives the root every rank's `block`.
+    #[track_caller]
     pub fn gather<T: Plain>(&self, block: &[T], all: &mut [T], root: impl Into<Root>) -> Result {
+        let _visit = self.visit(Call::Gather);
         self.gather_as(block, all, None, root.into())
     }
 
     /// [`Self::gather`] of blocks that differ in length.
+    #[track_caller]
     pub fn gatherv<T: Plain>(
         &self,
         block: &[T],
@@ -58,10 +67,12 @@ impl Comm {
         counts: &[usize],
         root: impl Into<Root>,
     ) -> Result {
+        let _visit = self.visit(Call::Gatherv);
         self.gather_as(block, all, Some(counts), root.into())
     }
 
     /// [`Self::gather`] of one item from each rank. Only the root gets them.
+    #[track_caller]
     pub fn gather_one<T: Plain>(&self, item: T, root: impl Into<Root>) -> Result<Option<Vec<T>>> {
         let root = root.into();
         let mut all = self.role(root)?.is_root.then(|| vec![item; self.peers()]);
@@ -87,11 +98,14 @@ impl Comm {
     }
 
     /// Gives every rank its `block` of the root's `all`.
+    #[track_caller]
     pub fn scatter<T: Plain>(&self, all: &[T], block: &mut [T], root: impl Into<Root>) -> Result {
+        let _visit = self.visit(Call::Scatter);
         self.scatter_as(all, None, block, root.into())
     }
 
     /// [`Self::scatter`] of blocks that differ in length.
+    #[track_caller]
     pub fn scatterv<T: Plain>(
         &self,
         all: &[T],
@@ -99,6 +113,7 @@ impl Comm {
         block: &mut [T],
         root: impl Into<Root>,
     ) -> Result {
+        let _visit = self.visit(Call::Scatterv);
         self.scatter_as(all, Some(counts), block, root.into())
     }
 
@@ -119,23 +134,30 @@ impl Comm {
     }
 
     /// Gives every rank every rank's `block`.
+    #[track_caller]
     pub fn allgather<T: Plain>(&self, block: &[T], all: &mut [T]) -> Result {
+        let _visit = self.visit(Call::Allgather);
         self.allgather_as(block, all, None)
     }
 
     /// [`Self::allgather`] of blocks that differ in length.
+    #[track_caller]
     pub fn allgatherv<T: Plain>(&self, block: &[T], all: &mut [T], counts: &[usize]) -> Result {
+        let _visit = self.visit(Call::Allgatherv);
         self.allgather_as(block, all, Some(counts))
     }
 
     /// [`Self::allgather`] of one item from each rank.
+    #[track_caller]
     pub fn allgather_one<T: Plain>(&self, item: T) -> Result<Vec<T>> {
         let mut all = vec![item; self.peers()];
         self.allgather(&[item], &mut all).map(|()| all)
     }
 
     /// [`Self::allgatherv`] where each rank's block is in its place already.
+    #[track_caller]
     pub fn allgatherv_in_place<T: Plain>(&self, all: &mut [T], counts: &[usize]) -> Result {
+        let _visit = self.visit(Call::Allgatherv);
         self.check_intra("call in place")?;
         self.collective(|loan| {
             let recv = self.blocks::<T>(loan.output(all), Some(counts), None)?;
@@ -156,13 +178,16 @@ impl Comm {
     }
 
     /// Gives each rank its block of every rank's `send`.
+    #[track_caller]
     pub fn alltoall<T: Plain>(&self, send: &[T], recv: &mut [T]) -> Result {
+        let _visit = self.visit(Call::Alltoall);
         self.collective(|loan| {
             self.exchange::<T>([(loan.input(send), None), (loan.output(recv), None)])
         })
     }
 
     /// [`Self::alltoall`] of blocks that differ in length.
+    #[track_caller]
     pub fn alltoallv<T: Plain>(
         &self,
         send: &[T],
@@ -170,6 +195,7 @@ impl Comm {
         recv: &mut [T],
         recv_counts: &[usize],
     ) -> Result {
+        let _visit = self.visit(Call::Alltoallv);
         self.collective(|loan| {
             let (send, recv) = (loan.input(send), loan.output(recv));
             self.exchange::<T>([(send, Some(send_counts)), (recv, Some(recv_counts))])

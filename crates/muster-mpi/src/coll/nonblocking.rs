@@ -8,6 +8,7 @@ use super::Root;
 use crate::loan::describe;
 use crate::process::{enter, without_unwinding};
 use crate::request::{Task, Transfer};
+use crate::tracking::Call;
 use crate::{BufferMut, Comm, Op, Request, Result};
 
 /// # Nonblocking collectives
@@ -27,23 +28,29 @@ use crate::{BufferMut, Comm, Op, Request, Result};
 /// ```
 impl Comm {
     /// [`Self::barrier`] that does not block.
+    #[track_caller]
     pub fn ibarrier(&self) -> Result<Request<Task<()>>> {
+        let _visit = self.visit(Call::Ibarrier);
         Ok(Request::new(Task::giving(()), enter()?.icollective(&self.raw, Collective::Barrier)?))
     }
 
     /// [`Self::bcast`] that does not block.
+    #[track_caller]
     pub fn ibcast<B: BufferMut>(
         &self,
         data: B,
         root: impl Into<Root>,
     ) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Ibcast);
         let root = self.role(root)?.root;
         self.start(data, None, |buffer| Ok(Collective::Bcast { buffer, root }))
     }
 
     /// [`Self::gather`] that does not block. At the root `data` has all blocks, with its own in
     /// place. Elsewhere it is the rank's block.
+    #[track_caller]
     pub fn igather<B: BufferMut>(&self, data: B, root: usize) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Igather);
         self.start_rooted(data, root, |send, recv, root| Collective::Gather {
             send,
             recv,
@@ -53,7 +60,9 @@ impl Comm {
     }
 
     /// [`Self::scatter`] that does not block. `data` is as for [`Self::igather`].
+    #[track_caller]
     pub fn iscatter<B: BufferMut>(&self, data: B, root: usize) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Iscatter);
         self.start_rooted(data, root, |recv, send, root| Collective::Scatter {
             send,
             recv,
@@ -63,7 +72,9 @@ impl Comm {
     }
 
     /// [`Self::allgather`] that does not block. This rank's block is in its place in `all`.
+    #[track_caller]
     pub fn iallgather<B: BufferMut>(&self, all: B) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Iallgather);
         self.check_intra("call in place")?;
         self.start(all, None, |all| {
             Ok(Collective::Allgather { send: None, recv: self.blocks::<B::Item>(all, None, None)? })
@@ -71,7 +82,9 @@ impl Comm {
     }
 
     /// [`Self::alltoall`] that does not block. Each block is replaced by the one from its rank.
+    #[track_caller]
     pub fn ialltoall<B: BufferMut>(&self, all: B) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Ialltoall);
         self.check_intra("call in place")?;
         self.start(all, None, |all| {
             Ok(Collective::Alltoall { send: None, recv: self.blocks::<B::Item>(all, None, None)? })
@@ -79,12 +92,14 @@ impl Comm {
     }
 
     /// [`Self::reduce`] that does not block. At the root the results replace the operands.
+    #[track_caller]
     pub fn ireduce<B: BufferMut>(
         &self,
         items: B,
         op: Op<'static, B::Item>,
         root: usize,
     ) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Ireduce);
         let role = self.role(root)?;
         self.start_reduction(items, op, |items, op| match role.is_root {
             true => Collective::Reduce { send: None, recv: items, op, root: role.root },
@@ -95,20 +110,24 @@ impl Comm {
     }
 
     /// [`Self::allreduce_in_place`] that does not block.
+    #[track_caller]
     pub fn iallreduce<B: BufferMut>(
         &self,
         items: B,
         op: Op<'static, B::Item>,
     ) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Iallreduce);
         self.start_reduction(items, op, |recv, op| Collective::Allreduce { send: None, recv, op })
     }
 
     /// [`Self::scan`] that does not block. The results replace the operands.
+    #[track_caller]
     pub fn iscan<B: BufferMut>(
         &self,
         items: B,
         op: Op<'static, B::Item>,
     ) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Iscan);
         self.start_reduction(items, op, |recv, op| Collective::Scan {
             send: None,
             recv,

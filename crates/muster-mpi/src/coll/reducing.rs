@@ -5,6 +5,7 @@ use muster_engine::coll::{Collective, Reduction};
 
 use super::{Root, check_counts};
 use crate::error::ensure;
+use crate::tracking::Call;
 use crate::{Comm, Op, Plain, Result};
 
 #[inline(always)]
@@ -55,6 +56,7 @@ impl Comm {
     }
 
     /// Gives the root the results.
+    #[track_caller]
     pub fn reduce<T: Plain>(
         &self,
         operands: &[T],
@@ -62,6 +64,7 @@ impl Comm {
         op: Op<T>,
         root: impl Into<Root>,
     ) -> Result {
+        let _visit = self.visit(Call::Reduce);
         let role = self.role(root)?;
         if role.is_root && role.has_block {
             check_alike(operands, results)?;
@@ -73,6 +76,7 @@ impl Comm {
     }
 
     /// [`Self::reduce`] of one item. Only the root gets the result.
+    #[track_caller]
     pub fn reduce_one<T: Plain>(
         &self,
         item: T,
@@ -86,7 +90,9 @@ impl Comm {
 
     /// Gives every rank the results.
     #[inline]
+    #[track_caller]
     pub fn allreduce<T: Plain>(&self, operands: &[T], results: &mut [T], op: Op<T>) -> Result {
+        let _visit = self.visit(Call::Allreduce);
         check_alike(operands, results)?;
         let call = |send, recv, op| Collective::Allreduce { send, recv, op };
         self.reduction((Some(operands), results), op, call)
@@ -94,19 +100,23 @@ impl Comm {
 
     /// [`Self::allreduce`] whose results replace its operands.
     #[inline]
+    #[track_caller]
     pub fn allreduce_in_place<T: Plain>(&self, items: &mut [T], op: Op<T>) -> Result {
+        let _visit = self.visit(Call::Allreduce);
         self.check_intra("call in place")?;
         self.reduction((None, items), op, |send, recv, op| Collective::Allreduce { send, recv, op })
     }
 
     /// [`Self::allreduce`] of one item.
     #[inline]
+    #[track_caller]
     pub fn allreduce_one<T: Plain>(&self, item: T, op: Op<T>) -> Result<T> {
         let mut result = [item];
         self.allreduce(&[item], &mut result, op).map(|()| result[0])
     }
 
     /// Gives each rank of this group its block of the results. `counts` has their lengths.
+    #[track_caller]
     pub fn reduce_scatter<T: Plain>(
         &self,
         operands: &[T],
@@ -114,6 +124,7 @@ impl Comm {
         counts: &[usize],
         op: Op<T>,
     ) -> Result {
+        let _visit = self.visit(Call::Reduce_scatter);
         check_counts(counts, self.size(), operands.len())?;
         let (count, room) = (counts[self.rank()], block.len());
         ensure!(count == room, Argument, "this rank gets {count} results, but has room for {room}");
@@ -124,12 +135,16 @@ impl Comm {
     }
 
     /// Gives each rank the results of the ranks up to and including it.
+    #[track_caller]
     pub fn scan<T: Plain>(&self, operands: &[T], results: &mut [T], op: Op<T>) -> Result {
+        let _visit = self.visit(Call::Scan);
         self.prefix(operands, results, op, true)
     }
 
     /// Gives each rank the results of the ranks before it. Those of rank 0 stay as they are.
+    #[track_caller]
     pub fn exscan<T: Plain>(&self, operands: &[T], results: &mut [T], op: Op<T>) -> Result {
+        let _visit = self.visit(Call::Exscan);
         self.prefix(operands, results, op, false)
     }
 

@@ -10,6 +10,7 @@ use crate::data::width;
 use crate::loan::{Loan, blocking, describe};
 use crate::process::{enter, without_unwinding};
 use crate::request::{Access, Ticket};
+use crate::tracking::Call;
 use crate::{Buffer, BufferMut, Plain, Request, Result};
 
 /// Where a read or a write begins. An offset converts to it.
@@ -63,58 +64,74 @@ async fn transfer(
 /// gives the number of items that it has filled, which is short only at the end of the file.
 impl File {
     /// Reads alone.
+    #[track_caller]
     pub fn read<T: Plain>(&self, at: impl Into<Position>, room: &mut [T]) -> Result<usize> {
+        let _visit = self.visit(Call::File_read);
         self.run::<T>((Read, Alone, at.into()), |loan| loan.output(room))
     }
 
     /// Reads together.
+    #[track_caller]
     pub fn read_all<T: Plain>(&self, at: impl Into<Position>, room: &mut [T]) -> Result<usize> {
+        let _visit = self.visit(Call::File_read_all);
         self.run::<T>((Read, All, at.into()), |loan| loan.output(room))
     }
 
     /// Writes alone.
+    #[track_caller]
     pub fn write<T: Plain>(&self, at: impl Into<Position>, data: &[T]) -> Result {
+        let _visit = self.visit(Call::File_write);
         check_written(self.run::<T>((Write, Alone, at.into()), |loan| loan.input(data))?, data)
     }
 
     /// Writes together.
+    #[track_caller]
     pub fn write_all<T: Plain>(&self, at: impl Into<Position>, data: &[T]) -> Result {
+        let _visit = self.visit(Call::File_write_all);
         check_written(self.run::<T>((Write, All, at.into()), |loan| loan.input(data))?, data)
     }
 
     /// [`Self::read`] that does not block.
+    #[track_caller]
     pub fn iread<B: BufferMut>(
         &self,
         at: impl Into<Position>,
         room: B,
     ) -> Result<Request<Access<B>>> {
+        let _visit = self.visit(Call::File_iread);
         self.start((Read, Alone, at.into()), room)
     }
 
     /// [`Self::read_all`] that does not block.
+    #[track_caller]
     pub fn iread_all<B: BufferMut>(
         &self,
         at: impl Into<Position>,
         room: B,
     ) -> Result<Request<Access<B>>> {
+        let _visit = self.visit(Call::File_iread_all);
         self.start((Read, All, at.into()), room)
     }
 
     /// [`Self::write`] that does not block.
+    #[track_caller]
     pub fn iwrite<B: Buffer>(
         &self,
         at: impl Into<Position>,
         data: B,
     ) -> Result<Request<Access<B>>> {
+        let _visit = self.visit(Call::File_iwrite);
         self.start((Write, Alone, at.into()), data)
     }
 
     /// [`Self::write_all`] that does not block.
+    #[track_caller]
     pub fn iwrite_all<B: Buffer>(
         &self,
         at: impl Into<Position>,
         data: B,
     ) -> Result<Request<Access<B>>> {
+        let _visit = self.visit(Call::File_iwrite_all);
         self.start((Write, All, at.into()), data)
     }
 

@@ -14,6 +14,7 @@ pub use options::OpenOptions;
 use parking_lot::Mutex;
 
 use crate::process::{engine, enter};
+use crate::tracking::{Call, Visit};
 use crate::{Comm, Error, Result, View};
 
 /// The files that were dropped and are still closing, and the first error of one.
@@ -68,11 +69,13 @@ fn whence(position: SeekFrom) -> (i64, Whence) {
 
 impl File {
     /// Opens a file to be read. It is collective.
+    #[track_caller]
     pub fn open(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
         Self::options().read(true).open(comm, path)
     }
 
     /// Opens an empty file to be read and written, in place of any that is there. It is collective.
+    #[track_caller]
     pub fn create(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
         Self::options().read(true).write(true).create(true).truncate(true).open(comm, path)
     }
@@ -82,14 +85,23 @@ impl File {
         OpenOptions::default()
     }
 
+    #[track_caller]
+    fn visit(&self, call: Call) -> Visit {
+        call.begin_on(|| self.raw.name())
+    }
+
     /// Writes all data to the disk, and closes the file. It is collective.
+    #[track_caller]
     pub fn close(mut self) -> Result {
+        let _visit = self.visit(Call::File_close);
         self.is_open = false;
         block_on(self.raw.close())
     }
 
     /// Changes what this rank sees, and moves both pointers to the start of it. It is collective.
+    #[track_caller]
     pub fn set_view(&self, view: View) -> Result {
+        let _visit = self.visit(Call::File_set_view);
         block_on(self.raw.set_view(view.checked().map(|view| (view, Hints::default()))))
     }
 
@@ -99,22 +111,30 @@ impl File {
     }
 
     /// Cuts or extends it to so many bytes. It is collective.
+    #[track_caller]
     pub fn set_size(&self, bytes: u64) -> Result {
+        let _visit = self.visit(Call::File_set_size);
         block_on(self.raw.set_size(checked_size(bytes)))
     }
 
     /// Reserves space on the disk for its first bytes. It is collective.
+    #[track_caller]
     pub fn preallocate(&self, bytes: u64) -> Result {
+        let _visit = self.visit(Call::File_preallocate);
         block_on(self.raw.preallocate(checked_size(bytes)))
     }
 
     /// Writes all data to the disk, where all ranks then see it. It is collective.
+    #[track_caller]
     pub fn sync(&self) -> Result {
+        let _visit = self.visit(Call::File_sync);
         block_on(self.raw.sync())
     }
 
     /// Whether accesses that overlap take effect whole, one after another. It is collective.
+    #[track_caller]
     pub fn set_atomicity(&self, is_atomic: bool) -> Result {
+        let _visit = self.visit(Call::File_set_atomicity);
         block_on(self.raw.set_atomicity(is_atomic))
     }
 
@@ -130,12 +150,16 @@ impl File {
     }
 
     /// Moves the pointer that all ranks share. It is collective.
+    #[track_caller]
     pub fn seek_shared(&self, position: SeekFrom) -> Result {
+        let _visit = self.visit(Call::File_seek_shared);
         block_on(self.raw.seek_shared(Ok(whence(position))))
     }
 
     /// Where the pointer is that all ranks share.
+    #[track_caller]
     pub fn shared_position(&self) -> Result<u64> {
+        let _visit = self.visit(Call::File_get_position_shared);
         block_on(self.raw.shared_position())
     }
 }

@@ -7,6 +7,7 @@ use muster_io::{Amode, Class, Hints, Opening, Posix};
 
 use super::{File, block_on};
 use crate::process::enter;
+use crate::tracking::Call;
 use crate::{Comm, Result};
 
 /// How to open a [`File`]. The switches must be the same at all ranks.
@@ -54,7 +55,9 @@ impl OpenOptions {
     }
 
     /// Opens the file at all ranks of an intracommunicator, or at none. It is collective.
+    #[track_caller]
     pub fn open(&self, comm: &Comm, path: impl AsRef<Path>) -> Result<File> {
+        let _visit = comm.visit(Call::File_open);
         comm.check_intra("files")?;
         let amode = Amode { create: self.amode.create || self.amode.exclusive, ..self.amode };
         let refuse = |message| Err(muster_io::Error::refused(Class::Amode, message));

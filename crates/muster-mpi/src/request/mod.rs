@@ -12,6 +12,7 @@ pub use several::{wait_all, wait_any};
 pub(crate) use several::{wait_for_unattended, withdraw};
 
 use crate::process::engine;
+use crate::tracking::Call;
 use crate::{Error, Result};
 
 /// A nonblocking operation. It holds the buffer until [`Self::wait`] gives that back.
@@ -78,8 +79,15 @@ impl<O: Operation> Request<O> {
     /// [`Error::ProcFailed`]. To keep it posted, or to keep the buffer after an error, call
     /// [`Self::complete`] first.
     #[inline(always)]
-    pub fn wait(mut self) -> Result<O::Output> {
-        let status = match self.complete() {
+    #[track_caller]
+    pub fn wait(self) -> Result<O::Output> {
+        let _visit = Call::Wait.begin();
+        self.into_output()
+    }
+
+    #[inline(always)]
+    fn into_output(mut self) -> Result<O::Output> {
+        let status = match self.block() {
             Ok(()) => self.status(),
             Err(error) => self.give_up(error),
         }?;
@@ -89,7 +97,7 @@ impl<O: Operation> Request<O> {
     #[cold]
     fn give_up(&mut self, error: Error) -> Result<Status> {
         match error {
-            Error::ProcFailedPending { world_rank } if self.cancel() => {
+            Error::ProcFailedPending { world_rank } if self.withdraw() => {
                 Err(Error::ProcFailed { world_rank })
             }
             _ => self.status(),
@@ -99,7 +107,14 @@ impl<O: Operation> Request<O> {
     /// Blocks until the operation ends, so that [`Self::wait`] will not, and gives its error.
     /// After [`Error::ProcFailedPending`] it has not ended.
     #[inline(always)]
+    #[track_caller]
     pub fn complete(&mut self) -> Result {
+        let _visit = Call::Wait.begin();
+        self.block()
+    }
+
+    #[inline(always)]
+    fn block(&mut self) -> Result {
         if let Some(id) = self.id() {
             match engine().wait_for_success(id) {
                 Some(status) => self.end(Ok(status)),
@@ -111,7 +126,9 @@ impl<O: Operation> Request<O> {
 
     /// As [`Self::complete`], but returns false at once if the operation has not ended.
     #[inline]
+    #[track_caller]
     pub fn test(&mut self) -> Result<bool> {
+        let _visit = Call::Test.begin();
         if let Some(id) = self.id() {
             let Some(outcome) = engine().test(id).transpose() else { return Ok(false) };
             self.hear(outcome)?;
@@ -121,15 +138,22 @@ impl<O: Operation> Request<O> {
 
     /// Withdraws a send or a receive that has not matched, and waits for any other operation to
     /// end. True if it was withdrawn: it then ends with [`Error::Cancelled`].
+    #[track_caller]
     pub fn cancel(&mut self) -> bool {
+        let _visit = Call::Wait.begin();
+        self.withdraw()
+    }
+
+    fn withdraw(&mut self) -> bool {
         if let Some(id) = self.id() {
             _ = engine().cancel(id);
         }
-        self.complete() == Err(Error::Cancelled)
+        self.block() == Err(Error::Cancelled)
     }
 
     /// [Cancels](Self::cancel) the operation unless it has ended, and gives its buffer back
     /// however it has fared.
+    #[track_caller]
     pub fn into_buffer(mut self) -> O::Buffer {
         self.cancel();
         assert!(self.id().is_none(), "what is cancelled cannot stay posted");

@@ -6,17 +6,20 @@ use super::kinds::Unattended;
 use super::{Operation, Request, Ticket};
 use crate::Result;
 use crate::process::{engine, without_unwinding};
+use crate::tracking::Call;
 
 /// [Waits](Request::wait) for each request, and gives their results in order.
 ///
 /// Once one has failed it drops the others and gives that error. So a death is reported at once,
 /// even if an earlier request is waiting for a survivor.
+#[track_caller]
 pub fn wait_all<O: Operation>(
     requests: impl IntoIterator<Item = Request<O>>,
 ) -> Result<Vec<O::Output>> {
     let mut requests = Vec::from_iter(requests);
+    let _visit = Call::Waitall.begin();
     complete_all(&mut requests)?;
-    requests.into_iter().map(Request::wait).collect()
+    requests.into_iter().map(Request::into_output).collect()
 }
 
 /// Blocks until some request has ended or a death has interrupted it, and gives its index.
@@ -35,7 +38,9 @@ pub fn wait_all<O: Operation>(
 ///     Ok(())
 /// });
 /// ```
+#[track_caller]
 pub fn wait_any<O: Operation>(requests: &[Request<O>]) -> Option<usize> {
+    let _visit = Call::Waitany.begin();
     let first_over = || requests.iter().position(Request::is_over);
     (!requests.is_empty()).then(|| engine().wait_until(first_over))
 }
@@ -54,7 +59,7 @@ impl<O: Operation> Request<O> {
 
     /// As `wait`, but keeps the result.
     fn conclude(&mut self) -> Result {
-        self.complete().or_else(|error| self.give_up(error).map(drop))
+        self.block().or_else(|error| self.give_up(error).map(drop))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::data::basic;
 use crate::loan::{Loan, blocking, describe};
 use crate::process::without_unwinding;
 use crate::request::Transfer;
+use crate::tracking::Call;
 use crate::{Buffer, BufferMut, Error, Integer, Op, Plain, Request, Result};
 
 /// A rank, and an index into its items.
@@ -35,38 +36,48 @@ fn predefined<T: Plain>(op: &Op<T>) -> Result<(Predefined, &'static Datatype)> {
 impl<T: Plain> Window<T> {
     /// Writes items.
     #[inline]
+    #[track_caller]
     pub fn put(&self, data: &[T], rank: usize, index: usize) -> Result {
+        let _visit = self.visit(Call::Put);
         self.run((rank, index), |loan| Access::Put(loan.input(data)))
     }
 
     /// Reads items.
     #[inline]
+    #[track_caller]
     pub fn get(&self, room: &mut [T], rank: usize, index: usize) -> Result {
+        let _visit = self.visit(Call::Get);
         self.run((rank, index), |loan| Access::Get(loan.output(room)))
     }
 
     /// [`Self::put`] that does not block.
+    #[track_caller]
     pub fn iput<B: Buffer<Item = T>>(
         &self,
         data: B,
         rank: usize,
         index: usize,
     ) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Rput);
         self.start_with((rank, index), data, Access::Put)
     }
 
     /// [`Self::get`] that does not block, so that many can cross a network at once.
+    #[track_caller]
     pub fn iget<B: BufferMut<Item = T>>(
         &self,
         room: B,
         rank: usize,
         index: usize,
     ) -> Result<Request<Transfer<B>>> {
+        let _visit = self.visit(Call::Rget);
         self.start_with((rank, index), room, Access::Get)
     }
 
     /// Combines items with those that are there, atomically. `op` is a built-in one.
+    #[track_caller]
     pub fn accumulate(&self, operands: &[T], rank: usize, index: usize, op: Op<T>) -> Result {
+        let _visit = self.visit(Call::Accumulate);
         let (op, item) = predefined(&op)?;
         self.run((rank, index), |loan| {
             Access::Accumulate(loan.typed_input(operands, Some(item)), op, None)
@@ -75,25 +86,33 @@ impl<T: Plain> Window<T> {
 
     /// As [`Self::accumulate`] for one item, and gives what was there before.
     #[inline]
+    #[track_caller]
     pub fn fetch_and_op(&self, operand: T, rank: usize, index: usize, op: Op<T>) -> Result<T> {
+        let _visit = self.visit(Call::Fetch_and_op);
         self.fetch((rank, index), operand, predefined(&op)?)
     }
 
     /// Reads an item atomically.
+    #[track_caller]
     pub fn load(&self, rank: usize, index: usize) -> Result<T> {
+        let _visit = self.visit(Call::Fetch_and_op);
         self.fetch((rank, index), T::new_zeroed(), (Predefined::NoOp, Datatype::basic(Basic::Byte)))
     }
 
     /// Replaces an item atomically, and gives what was there before.
+    #[track_caller]
     pub fn swap(&self, item: T, rank: usize, index: usize) -> Result<T> {
+        let _visit = self.visit(Call::Fetch_and_op);
         self.fetch((rank, index), item, (Predefined::Replace, Datatype::basic(Basic::Byte)))
     }
 
     /// As [`Self::swap`], but replaces the item only if it is the one `expected`.
+    #[track_caller]
     pub fn compare_and_swap(&self, expected: T, new: T, rank: usize, index: usize) -> Result<T>
     where
         T: Integer,
     {
+        let _visit = self.visit(Call::Compare_and_swap);
         let (item, new, expected, mut old) =
             (Some(Datatype::basic(basic::<T>())), [new], [expected], [new]);
         let (new, expected, room) = (&new, &expected, &mut old);

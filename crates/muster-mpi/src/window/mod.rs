@@ -14,6 +14,7 @@ use crate::data::width;
 use crate::error::ensure;
 use crate::group::check_rank;
 use crate::process::{engine, enter, is_finished, runtime};
+use crate::tracking::{Call, Visit};
 use crate::{Comm, Plain, Result};
 
 /// A cache line.
@@ -63,7 +64,9 @@ impl<T: Plain> Window<T> {
     /// If two accesses to the window touch the same item and one of them writes it, then both are
     /// atomic ([`Self::accumulate`] and those after it), or one is complete before the other begins.
     /// An access is complete after its epoch or a [flush](Self::flush). This binds all ranks and threads.
+    #[track_caller]
     pub unsafe fn allocate(comm: &Comm, len: usize) -> Result<Self> {
+        let _visit = comm.visit(Call::Win_allocate);
         Self::new(comm, len, false)
     }
 
@@ -72,7 +75,9 @@ impl<T: Plain> Window<T> {
     ///
     /// # Safety
     /// As for [`Self::allocate`].
+    #[track_caller]
     pub unsafe fn allocate_shared(comm: &Comm, len: usize) -> Result<Self> {
+        let _visit = comm.visit(Call::Win_allocate_shared);
         Self::new(comm, len, true)
     }
 
@@ -88,9 +93,16 @@ impl<T: Plain> Window<T> {
 
     /// Frees its memory, once all ranks have called this. No epoch may be open but a fence's that
     /// has had no access.
+    #[track_caller]
     pub fn free(mut self) -> Result {
+        let _visit = self.visit(Call::Win_free);
         self.enter()?.check_freeable()?;
         Ok(self.raw.take().expect("it is taken once").free()?)
+    }
+
+    /// As [`Comm::set_name`].
+    pub fn set_name(&self, name: &str) {
+        self.raw().comm().set_name(name.as_bytes());
     }
 
     /// This rank's items.
@@ -137,6 +149,12 @@ impl<T: Plain> Window<T> {
     #[inline]
     fn raw(&self) -> &rma::Window {
         self.raw.as_ref().expect("it is taken last")
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn visit(&self, call: Call) -> Visit {
+        call.begin_on(|| self.raw().comm().venue().name)
     }
 
     /// For a call that may use the engine.

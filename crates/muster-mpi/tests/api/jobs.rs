@@ -1,23 +1,8 @@
 //! Starting and ending.
 
-use std::panic::catch_unwind;
-
 use muster_mpi::{Op, Program};
 
 use super::*;
-
-/// The test fails with each of `parts`. Only the first process returns.
-#[track_caller]
-fn assert_fails(job: Job, parts: &[&str], rank: fn(Comm) -> Outcome) {
-    let is_rank = std::env::var_os("MUSTER_JOB").is_some();
-    match catch_unwind(|| job.test(rank)) {
-        Ok(()) => assert!(is_rank, "the job has passed"),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().unwrap();
-            assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in {text}");
-        }
-    }
-}
 
 #[test]
 fn a_failing_rank_ends_the_job_and_is_named() {

@@ -5,9 +5,11 @@ mod faults;
 mod files;
 mod jobs;
 mod messages;
+mod reports;
 mod requests;
 mod windows;
 
+use std::panic::catch_unwind;
 use std::time::Duration;
 
 use muster_mpi::{Comm, Error, Job, Outcome};
@@ -36,5 +38,18 @@ fn assert_refused<T>(result: muster_mpi::Result<T>, part: &str) {
     match result.map(drop) {
         Err(Error::Argument(text)) if text.contains(part) => {}
         other => panic!("expected a refusal with {part:?}, got {other:?}"),
+    }
+}
+
+/// The test fails with each of `parts`. Only the first process returns.
+#[track_caller]
+fn assert_fails(job: Job, parts: &[&str], rank: fn(Comm) -> Outcome) {
+    let is_rank = std::env::var_os("MUSTER_JOB").is_some();
+    match catch_unwind(|| job.test(rank)) {
+        Ok(()) => assert!(is_rank, "the job has passed"),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().unwrap();
+            assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in {text}");
+        }
     }
 }
