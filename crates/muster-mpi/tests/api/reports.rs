@@ -21,15 +21,12 @@ fn a_deadlock_is_reported_with_calls_places_and_names() {
         "deadlock: rank 0 waits for rank 1, which waits for rank 0",
         "rank 0: MPI_Recv waits for a message from rank 1 with tag 7",
         "rank 1: MPI_Allreduce",
-        "rank 2: MPI_Finalize",
-        "rows",
+        "on communicator \"rows\"",
         &place("one"),
         &place("sum"),
     ];
-    assert_fails(watched(3), &parts, |world| {
-        let Some(rows) = world.split_some((world.rank() < 2).then_some(0), 0)? else {
-            return Ok(());
-        };
+    assert_fails(watched(2), &parts, |world| {
+        let rows = world.dup()?;
         rows.set_name("rows");
         match rows.rank() {
             0 => _ = rows.recv_one::<u8>(1, 7)?,      // one
@@ -40,7 +37,16 @@ fn a_deadlock_is_reported_with_calls_places_and_names() {
 }
 
 #[test]
-fn so_is_one_in_requests_probes_and_locks() {
+fn so_is_a_wait_for_a_rank_that_has_returned() {
+    let parts = ["rank 1, which is in MPI_Finalize", "rank 1: MPI_Finalize", &place("alone")];
+    assert_fails(watched(2), &parts, |world| match world.rank() {
+        0 => Ok(world.ssend(b"x", 1, 0)?), // alone
+        _ => Ok(()),
+    });
+}
+
+#[test]
+fn so_is_a_deadlock_in_requests_probes_and_locks() {
     let places = ["wait", "scope", "probe", "lock"].map(place);
     let calls = ["0: MPI_Wait ", "1: MPI_Waitall ", "2: MPI_Mprobe ", "3: MPI_Win_lock ", "grid"];
     let parts = Vec::from_iter(places.iter().map(String::as_str).chain(calls));
