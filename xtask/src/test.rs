@@ -43,6 +43,8 @@ pub fn main(args: &Args) -> Result<()> {
     // Other flags rebuild everything, so the models get a target directory of their own.
     let mut loom = cargo();
     loom.args(["test", "--release", "-p", "muster-transport", "--lib", "--target-dir"]);
+    // They run as fast without the release profile's slow build.
+    loom.env("CARGO_PROFILE_RELEASE_LTO", "off").env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16");
     execute(loom.arg(target_dir()?.join("loom")).env("RUSTFLAGS", "--cfg loom"))
 }
 
