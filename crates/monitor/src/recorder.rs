@@ -77,7 +77,8 @@ impl Recorder {
     pub fn enter(&self, call: &'static str, on: impl FnOnce() -> String) {
         let now = Instant::now();
         let visit = Visit { call, since: now, heard: now };
-        if with_visits(|visits| Some(visits.push(visit))).is_some() && self.trace.is_some() {
+        if VISITS.try_with(|visits| visits.borrow_mut().push(visit)).is_ok() && self.trace.is_some()
+        {
             let on = &on();
             self.trace(now, |time, thread| Record::Enter { time, thread, call, on });
         }

@@ -95,7 +95,7 @@ impl Signature {
 
     #[inline]
     pub fn with_root(self, root: usize) -> Self {
-        Self(self.0 | (root as u64 + 1) % (1 << (OP - ROOT)) << ROOT)
+        Self(self.0 | ((root as u64 + 1) % (1 << (OP - ROOT))) << ROOT)
     }
 
     #[inline]
@@ -108,7 +108,7 @@ impl Signature {
     }
 
     fn field(self, start: u32, end: u32) -> Option<u64> {
-        (self.0 % (1 << end) >> start).checked_sub(1)
+        ((self.0 % (1 << end)) >> start).checked_sub(1)
     }
 
     /// Whether they differ at most in their bytes.

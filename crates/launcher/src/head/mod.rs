@@ -452,7 +452,7 @@ impl Head {
         // The root of a spawn reports why it failed, and a signal is for the first job to name.
         let is_told = self.family.is_unborn || self.family.is_spawned && self.family.is_interrupted;
         let verdict = self.verdict.iter().filter(|_| !self.policy.quiet && !is_told);
-        let profile = self.policy.profile.then(|| self.watch.profile()).unwrap_or_default();
+        let profile = if self.policy.profile { self.watch.profile() } else { Vec::new() };
         let mut words: String = profile.iter().chain(verdict).map(|line| own_line(line)).collect();
         if self.policy.print_exit_codes && self.hosts.iter().all(|host| host.prepared) {
             let code = |&rank: &u32| {
