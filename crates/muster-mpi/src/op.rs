@@ -70,7 +70,7 @@ impl<'f, T: Plain> Op<'f, T> {
     /// An associative function whose operands may change places.
     ///
     /// In a nonblocking reduction it runs on any of the program's threads that is in an MPI call.
-    /// If it panics, the job ends.
+    /// If it panics, or what it owns does as it is dropped, the job ends.
     pub fn commutative(function: impl Fn(T, T) -> T + Send + Sync + 'f) -> Self {
         Self::closure(function, true)
     }
@@ -82,7 +82,7 @@ impl<'f, T: Plain> Op<'f, T> {
 
     fn closure(function: impl Fn(T, T) -> T + Send + Sync + 'f, commutes: bool) -> Self {
         let item = Datatype::new_contiguous(width::<T>() as i64, Datatype::basic(Basic::Byte));
-        let closure = Arc::new(Closure { function, commutes, item: PhantomData });
+        let closure = Arc::new(Closure { function: Some(function), commutes, item: PhantomData });
         let kind = Kind::Closure(closure, item.expect("a type's size fits"));
         Self { kind, item: PhantomData }
     }
@@ -128,9 +128,17 @@ impl<T> std::fmt::Debug for Op<'_, T> {
 }
 
 struct Closure<T, F> {
-    function: F,
+    /// Taken only as this is dropped.
+    function: Option<F>,
     commutes: bool,
     item: PhantomData<fn(T) -> T>,
+}
+
+impl<T, F> Drop for Closure<T, F> {
+    /// A nonblocking reduction drops it inside any MPI call, and none of those may unwind.
+    fn drop(&mut self) {
+        ending_job_on_panic(|| self.function = None);
+    }
 }
 
 impl<T, F> std::fmt::Debug for Closure<T, F> {
@@ -147,13 +155,14 @@ impl<T: Plain, F: Fn(T, T) -> T + Send + Sync> UserFunction for Closure<T, F> {
     fn apply(&self, left: &Buffer, right: &Buffer) {
         let count = left.size().min(right.size()) / width::<T>();
         let (left, right) = (left.base().cast::<T>(), right.base().cast::<T>());
+        let function = self.function.as_ref().expect("it is taken last");
         ending_job_on_panic(|| {
             for index in 0..count {
                 // SAFETY: both buffers hold `count` items with no gaps, and the engine lets this
                 // write the right one. Its working memory may be less aligned than `T`.
                 unsafe {
                     let (left, right) = (left.add(index), right.add(index));
-                    let item = (self.function)(left.read_unaligned(), right.read_unaligned());
+                    let item = function(left.read_unaligned(), right.read_unaligned());
                     right.write_unaligned(item);
                 }
             }

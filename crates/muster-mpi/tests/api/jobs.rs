@@ -40,6 +40,31 @@ fn a_panic_in_a_reduction_ends_the_job_whatever_the_hook() {
 }
 
 #[test]
+fn so_does_a_panic_as_a_reductions_closure_is_dropped() {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("bad drop")
+        }
+    }
+    assert_fails(job(2), &["exit status: 101", "panicked: bad drop"], |world| {
+        std::panic::set_hook(Box::new(|_| {}));
+        // Only rank 0 has one, and its reduction cannot end in the call that starts it.
+        let bomb = (world.rank() == 0).then(|| Bomb);
+        let op = Op::commutative(move |a: u8, b| if bomb.is_some() { a } else { b });
+        if world.rank() == 1 {
+            world.recv::<u8>(&mut [], 0, 0)?;
+        }
+        let request = world.iallreduce(vec![1], op)?;
+        if world.rank() == 0 {
+            world.send::<u8>(&[], 1, 0)?;
+        }
+        _ = catch_unwind(std::panic::AssertUnwindSafe(|| request.wait()));
+        Ok(())
+    });
+}
+
+#[test]
 fn an_error_gets_out_past_open_files_windows_and_requests() {
     assert_fails(job(2), &["rank 1 on", "early"], |world| {
         let _file = muster_mpi::File::open(&world, "/dev/null")?;
@@ -103,5 +128,17 @@ fn spawned_ranks_meet_their_parents() {
         let children = world.spawn(&programs, 1)?;
         assert_eq!(children.allreduce_one(1, Op::SUM)?, 3);
         Ok(children.disconnect()?)
+    });
+}
+
+#[test]
+fn a_panic_of_a_spawned_rank_fails_the_test() {
+    assert_fails(job(1), &["late child"], |world| {
+        let Some(parents) = world.take_parents() else {
+            return Ok(world.spawn(&[Program::current(1)], 0)?.disconnect()?);
+        };
+        parents.disconnect()?;
+        std::thread::sleep(Duration::from_millis(200));
+        panic!("late child")
     });
 }
