@@ -159,7 +159,9 @@ impl File {
         let (engine, file, failure) = (enter()?, Arc::clone(&self.raw), Arc::new(OnceLock::new()));
         // SAFETY: the request keeps the buffer, and only a read writes it.
         let (buffer, slot) = (unsafe { describe(data.items(), None) }, Arc::clone(&failure));
+        let running = self.accesses.begin(engine);
         let task = async move {
+            let _running = running;
             let moved = transfer(&file, call, buffer, false).await;
             let bytes = moved.map_err(|error| slot.set(error)).unwrap_or(0);
             Ok(Status { bytes, ..Status::EMPTY })

@@ -2,16 +2,18 @@
 
 mod access;
 mod options;
+mod running;
 
 use std::io::SeekFrom;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use access::Position;
-use muster_engine::Status;
+use muster_engine::{Engine, Status};
 use muster_io::{Hints, Whence};
 pub use options::OpenOptions;
 use parking_lot::Mutex;
+use running::Accesses;
 
 use crate::process::{engine, enter};
 use crate::tracking::{Call, Visit};
@@ -46,11 +48,17 @@ static DROPPED: Mutex<(usize, Option<Error>)> = Mutex::new((0, None));
 /// ```
 pub struct File {
     raw: Arc<muster_io::File>,
+    accesses: Accesses,
     is_open: bool,
 }
 
 fn block_on<R>(call: impl Future<Output = muster_io::Result<R>>) -> Result<R> {
     Ok(enter()?.block_on(call)?)
+}
+
+async fn close(engine: &Engine, file: &muster_io::File, accesses: &Accesses) -> muster_io::Result {
+    let ended = accesses.end(engine).await;
+    file.close().await.and(ended.map_err(Into::into))
 }
 
 fn checked_size(bytes: u64) -> muster_io::Result<u64> {
@@ -91,11 +99,13 @@ impl File {
     }
 
     /// Writes all data to the disk, and closes the file. It is collective.
+    ///
+    /// It first waits for the file's nonblocking accesses. Only their requests have their errors.
     #[track_caller]
     pub fn close(mut self) -> Result {
         let _visit = self.visit(Call::File_close);
         self.is_open = false;
-        block_on(self.raw.close())
+        block_on(close(enter()?, &self.raw, &self.accesses))
     }
 
     /// Changes what this rank sees, and moves both pointers to the start of it. It is collective.
@@ -175,9 +185,10 @@ impl Drop for File {
                 error.filter(|error| !matches!(error, Error::ProcFailed { .. } | Error::Revoked));
             (*closing, *first) = (*closing - 1, first.take().or(error));
         });
+        let accesses = self.accesses.clone();
         DROPPED.lock().0 += 1;
         let closing = engine.spawn(engine.own(), async move {
-            note(file.close().await.err().map(Into::into));
+            note(close(engine, &file, &accesses).await.err().map(Into::into));
             Ok(Status::EMPTY)
         });
         match closing {
@@ -197,6 +208,6 @@ impl std::fmt::Debug for File {
 pub(crate) fn await_dropped() -> Result {
     engine().wait_until(|| {
         let (closing, first) = &mut *DROPPED.lock();
-        (*closing == 0).then(|| first.take().map_or(Ok(()), Err))
+        (*closing == 0 && running::have_all_ended()).then(|| first.take().map_or(Ok(()), Err))
     })
 }

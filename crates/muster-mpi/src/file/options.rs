@@ -67,7 +67,7 @@ impl OpenOptions {
             _ => Ok(Opening { name: path.as_ref().into(), amode, hints: self.hints.clone() }),
         };
         let raw = block_on(muster_io::File::open(enter()?, Arc::new(Posix), &comm.raw, opening))?;
-        let file = File { raw, is_open: true };
+        let file = File { raw, accesses: Default::default(), is_open: true };
         if self.truncate {
             file.set_size(0)?;
             if amode.append {

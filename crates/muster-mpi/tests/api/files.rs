@@ -64,6 +64,32 @@ fn the_shared_pointer_keeps_rank_order_and_create_empties() {
 }
 
 #[test]
+fn a_close_waits_for_writes_that_nobody_else_does() {
+    with_path(2, |world, path| {
+        for is_dropped in [false, true] {
+            let data = std::sync::Arc::<[u8]>::from(vec![1; LARGE]);
+            let file = File::options().write(true).create(true).truncate(true);
+            let file = file.delete_on_close(is_dropped).open(world, &path)?;
+            let same = std::fs::File::open(&path)?;
+            for _ in 0..16 {
+                file.iwrite(Position::Shared, data.clone())?;
+            }
+            if is_dropped {
+                drop(file);
+                // It is deleted as it closes.
+                while path.exists() {
+                    world.iprobe(0, 0)?;
+                }
+            } else {
+                file.close()?;
+            }
+            assert_eq!(same.metadata()?.len(), 32 * LARGE as u64);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn one_ranks_error_is_that_of_all() {
     fn kind<T>(result: muster_mpi::Result<T>) -> Option<ErrorKind> {
         if let Err(Error::Io { kind, .. }) = result { Some(kind) } else { None }
