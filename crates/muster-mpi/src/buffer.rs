@@ -6,6 +6,7 @@ use std::ptr::{NonNull, slice_from_raw_parts_mut};
 use std::sync::Arc;
 
 use muster_engine::RequestId;
+use sealed::Abandoned;
 
 use crate::Plain;
 use crate::request::detach;
@@ -30,6 +31,16 @@ pub trait BufferMut: Buffer + sealed::Writable {}
 pub(crate) mod sealed {
     use super::{Ledger, RequestId};
 
+    /// A request that nobody else will wait for. A bound lets any crate call a sealed method, and
+    /// with a bare id it could end another's request, whose buffer would then be given back early:
+    ///
+    /// ```compile_fail,E0308
+    /// fn steal(buffer: impl muster_mpi::Buffer) {
+    ///     buffer.outlast(muster_engine::RequestId::from_bits(0));
+    /// }
+    /// ```
+    pub struct Abandoned(pub(crate) RequestId);
+
     /// # Safety
     /// The items stay where they are when the value moves, and nothing else writes them while it
     /// exists. If it is forgotten, that holds for ever, or until its ledger is settled.
@@ -41,7 +52,7 @@ pub(crate) mod sealed {
         }
 
         /// Gives it up, but keeps the items as they are until the request has ended.
-        fn outlast(self, id: RequestId);
+        fn outlast(self, request: Abandoned);
     }
 
     /// # Safety
@@ -56,8 +67,8 @@ unsafe impl<T: Plain> sealed::Stable<T> for Vec<T> {
         slice_from_raw_parts_mut(self.as_mut_ptr(), self.len())
     }
 
-    fn outlast(self, id: RequestId) {
-        detach(id, self);
+    fn outlast(self, request: Abandoned) {
+        detach(request.0, self);
     }
 }
 
@@ -77,8 +88,8 @@ unsafe impl<T: Plain> sealed::Stable<T> for Arc<[T]> {
         Arc::as_ptr(self).cast_mut()
     }
 
-    fn outlast(self, id: RequestId) {
-        detach(id, self);
+    fn outlast(self, request: Abandoned) {
+        detach(request.0, self);
     }
 }
 
@@ -122,7 +133,7 @@ unsafe impl<T: Plain> sealed::Stable<T> for Lent<'_, T> {
     }
 
     #[inline]
-    fn outlast(self, _: RequestId) {}
+    fn outlast(self, _: Abandoned) {}
 }
 
 impl<T: Plain> Buffer for Lent<'_, T> {
@@ -177,7 +188,7 @@ unsafe impl<T: Plain> sealed::Stable<T> for LentMut<'_, T> {
     }
 
     #[inline]
-    fn outlast(self, _: RequestId) {}
+    fn outlast(self, _: Abandoned) {}
 }
 
 // SAFETY: the borrow is unique, and this is the only way to it until the scope has ended.

@@ -6,6 +6,7 @@ use muster_engine::{Comm, RequestId, Status};
 use parking_lot::Mutex;
 
 use super::{Request, detach};
+use crate::buffer::sealed::Abandoned;
 use crate::data::width;
 use crate::process::{engine, enter};
 use crate::scope::Ledger;
@@ -64,7 +65,7 @@ macro_rules! kind {
                 if $cancels && self.0.ledger().is_none() {
                     _ = engine().cancel(id);
                 }
-                self.0.outlast(id);
+                self.0.outlast(Abandoned(id));
             }
         }
     };
