@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use slab::Slab;
 
-use crate::process::{engine, without_unwinding};
+use crate::process::{engine, is_finished, without_unwinding};
 use crate::request::{Ticket, wait_for_unattended, withdraw};
 use crate::tracking::Call;
 use crate::{Lent, LentMut, Plain, Result};
@@ -102,7 +102,8 @@ impl Ledger {
         let mut tickets = all.drain();
         without_unwinding(|| {
             while let Some(ticket) = tickets.next() {
-                if ticket.failure.is_some() || engine().wait_for_success(ticket.id).is_none() {
+                let is_plain = ticket.failure.is_none() && !is_finished();
+                if !is_plain || engine().wait_for_success(ticket.id).is_none() {
                     return wait_for_unattended(std::iter::once(ticket).chain(tickets));
                 }
             }

@@ -11,7 +11,7 @@ use muster_engine::{Outcome, RequestId, Status};
 pub use several::{wait_all, wait_any};
 pub(crate) use several::{wait_for_unattended, withdraw};
 
-use crate::process::engine;
+use crate::process::{end_job, engine, is_finished};
 use crate::tracking::Call;
 use crate::{Error, Result};
 
@@ -20,6 +20,9 @@ use crate::{Error, Result};
 /// Dropping it never blocks, and neither that nor `mem::forget` frees memory that is in use.
 /// An operation on lent memory goes on until its [`scope`](crate::scope) ends. One that owns its
 /// buffer goes on unobserved, except that a receive which has not matched is cancelled.
+///
+/// Once the closure of [`run`](crate::run) has returned, no peer answers. Waiting for a request or
+/// testing it then cancels it, and if even that needs a peer the process exits with status 1.
 ///
 /// ```
 /// muster_mpi::run(2, |world| {
@@ -115,7 +118,7 @@ impl<O: Operation> Request<O> {
 
     #[inline(always)]
     fn block(&mut self) -> Result {
-        if let Some(id) = self.id() {
+        if let Some(id) = self.id_to_await() {
             match engine().wait_for_success(id) {
                 Some(status) => self.end(Ok(status)),
                 None => self.hear(engine().wait(id))?,
@@ -129,7 +132,7 @@ impl<O: Operation> Request<O> {
     #[track_caller]
     pub fn test(&mut self) -> Result<bool> {
         let _visit = Call::Test.begin();
-        if let Some(id) = self.id() {
+        if let Some(id) = self.id_to_await() {
             let Some(outcome) = engine().test(id).transpose() else { return Ok(false) };
             self.hear(outcome)?;
         }
@@ -167,6 +170,12 @@ impl<O: Operation> Request<O> {
             State::Running(ticket, _) => Some(ticket.id),
             State::Ended(_) => None,
         }
+    }
+
+    /// As [`Self::id`], for a wait that must not last for ever.
+    #[inline(always)]
+    fn id_to_await(&self) -> Option<RequestId> {
+        self.id().inspect(|&id| end_if_finished(id))
     }
 
     #[inline(always)]
@@ -216,6 +225,23 @@ impl<O: Operation> Drop for Request<O> {
 impl<O: Operation> std::fmt::Debug for Request<O> {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.debug_struct("Request").field("has_ended", &self.id().is_none()).finish_non_exhaustive()
+    }
+}
+
+/// Once this process has left its job, no peer answers and nothing reports a deadlock.
+#[inline(always)]
+fn end_if_finished(id: RequestId) {
+    #[cold]
+    fn end(id: RequestId) {
+        while engine().progress() {}
+        _ = engine().cancel(id);
+        while engine().progress() {}
+        if matches!(engine().peek(id), Ok(None)) {
+            end_job(1, "an operation can no longer end, since this process has left its job");
+        }
+    }
+    if is_finished() {
+        end(id);
     }
 }
 

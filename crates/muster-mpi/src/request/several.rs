@@ -3,7 +3,7 @@
 use muster_engine::{Outcome, RequestId};
 
 use super::kinds::Unattended;
-use super::{Operation, Request, Ticket};
+use super::{Operation, Request, Ticket, end_if_finished};
 use crate::Result;
 use crate::process::{engine, without_unwinding};
 use crate::tracking::Call;
@@ -47,7 +47,7 @@ pub fn wait_any<O: Operation>(requests: &[Request<O>]) -> Option<usize> {
 
 impl<O: Operation> Request<O> {
     fn is_over(&self) -> bool {
-        self.id().is_none_or(|id| !matches!(engine().peek(id), Ok(None)))
+        self.id_to_await().is_none_or(|id| !matches!(engine().peek(id), Ok(None)))
     }
 
     fn has_failed(&self) -> bool {
@@ -67,7 +67,7 @@ impl<O: Operation> Request<O> {
 fn complete_all<O: Operation>(mut requests: &mut [Request<O>]) -> Result {
     let mut mishaps = 0;
     while let Some((first, rest)) = requests.split_first_mut() {
-        if let Some(status) = first.id().and_then(|id| engine().wait_for_success(id)) {
+        if let Some(status) = first.id_to_await().and_then(|id| engine().wait_for_success(id)) {
             first.end(Ok(status));
         }
         while !first.is_over() {
@@ -99,6 +99,7 @@ pub(crate) fn withdraw(ids: Vec<RequestId>) {
     without_unwinding(|| {
         // All first, since a peer may be unable to finish one before it is rid of another.
         ids.iter().for_each(|&id| _ = engine().cancel(id));
+        ids.iter().copied().for_each(end_if_finished);
         // A receive that was cancelled is no longer posted, so no death can interrupt this.
         ids.iter().for_each(|&id| _ = engine().wait(id));
     })

@@ -1,5 +1,6 @@
 //! The Rust API on real ranks, which each test starts for itself.
 
+mod afterwards;
 mod collectives;
 mod faults;
 mod files;
