@@ -116,7 +116,8 @@ impl Job {
     /// and from the main thread. A job of one rank with no flags needs no launcher.
     ///
     /// An error that `rank` returns ends the job with status 1. A panic on any thread ends it with
-    /// status 101, even one that the program would have caught.
+    /// status 101, even one that the program would have caught. That is the work of a panic hook, so
+    /// a hook that `rank` sets must call the [previous one](std::panic::take_hook).
     #[track_caller]
     pub fn run<T>(self, rank: impl FnOnce(Comm) -> Outcome<T>) -> T {
         let is_alone = self.ranks == 1 && self.flags.is_empty() && self.timeout.is_none();

@@ -17,7 +17,8 @@ pub enum Lock {
 
 /// # Epochs
 ///
-/// A call that closes an epoch closes it even if it reports a death.
+/// A call that closes an epoch closes it even if it reports a death. Its accesses may then still
+/// be under way.
 impl<T: Plain> Window<T> {
     /// Completes all ranks' accesses so far, and opens an epoch to all ranks. It is collective.
     #[track_caller]

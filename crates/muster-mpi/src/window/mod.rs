@@ -61,9 +61,13 @@ impl<T: Plain> Window<T> {
     /// is collective, and each rank has its own length.
     ///
     /// # Safety
+    /// Every rank makes this call, with items of one size, and no other collective call on `comm`
+    /// at the same time.
+    ///
     /// If two accesses to the window touch the same item and one of them writes it, then both are
     /// atomic ([`Self::accumulate`] and those after it), or one is complete before the other begins.
-    /// An access is complete after its epoch or a [flush](Self::flush). This binds all ranks and threads.
+    /// An access is complete once the call that closes its epoch, or a [flush](Self::flush), has
+    /// succeeded. After an error it may still be under way. This binds all ranks and threads.
     #[track_caller]
     pub unsafe fn allocate(comm: &Comm, len: usize) -> Result<Self> {
         let _visit = comm.visit(Call::Win_allocate);
@@ -108,7 +112,8 @@ impl<T: Plain> Window<T> {
     /// This rank's items.
     ///
     /// # Safety
-    /// No rank writes them while the slice exists.
+    /// No rank writes them while the slice exists, and each earlier write is
+    /// [complete](Self::allocate).
     pub unsafe fn local(&self) -> &[T] {
         // SAFETY: the caller's contract. The memory lasts as long as the window.
         unsafe { self.own_items().as_ref() }
@@ -117,7 +122,8 @@ impl<T: Plain> Window<T> {
     /// This rank's items, to be written.
     ///
     /// # Safety
-    /// No rank reads or writes them while the slice exists.
+    /// No rank reads or writes them while the slice exists, and each earlier access is
+    /// [complete](Self::allocate).
     pub unsafe fn local_mut(&mut self) -> &mut [T] {
         // SAFETY: as above.
         unsafe { self.own_items().as_mut() }
@@ -126,7 +132,8 @@ impl<T: Plain> Window<T> {
     /// A rank's items, in a window from [`Self::allocate_shared`].
     ///
     /// # Safety
-    /// No rank writes them while the slice exists.
+    /// No rank writes them while the slice exists, and each earlier write is
+    /// [complete](Self::allocate).
     pub unsafe fn part(&self, rank: usize) -> Result<&[T]> {
         let is_shared = self.raw().flavor() == rma::Flavor::Shared;
         ensure!(is_shared, Argument, "only a window from allocate_shared shows other ranks' parts");
