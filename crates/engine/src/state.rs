@@ -11,7 +11,7 @@ use crate::dynamic::{Ties, Worlds};
 use crate::fault::{Agreements, Releases, Revocation};
 use crate::p2p::{Arrival, Peers, Posted, Unexpected};
 use crate::request::{Phase, Requests};
-use crate::watch::{Critic, Observer};
+use crate::watch::{Complaint, Critic, Observer};
 use crate::{Config, Counters, Error, Failure, Outcome, RequestId, Result, Status};
 
 pub(crate) struct State {
@@ -44,6 +44,10 @@ pub(crate) struct State {
     /// A collective may have failed, and so have left messages.
     pub excuses_leftovers: bool,
     pub is_finalizing: bool,
+    /// The job goes on after a death.
+    pub expects_deaths: bool,
+    /// A mismatch that may be due to a death of which this process has yet to hear.
+    pub withheld: Option<Complaint>,
 }
 
 impl State {
@@ -69,6 +73,8 @@ impl State {
             checks_collectives: true,
             excuses_leftovers: false,
             is_finalizing: false,
+            expects_deaths: false,
+            withheld: None,
             transport,
             config,
         }

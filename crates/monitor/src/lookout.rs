@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use muster_bootstrap::Settings;
-use muster_engine::watch::{Examination, Sleeper};
+use muster_engine::watch::{Examination, Sleeper, Stack};
 use muster_watch::{Activity, Blockage, Doubt, News, Portrait, Question, Ranks};
 
 use crate::beacon::Sighting;
-use crate::{Shared, process, python, stack};
+use crate::{Shared, process, stack};
 
 const LONGEST_PERIOD: Duration = Duration::from_millis(250);
 /// How long threads get to answer the roll. Those that sleep need a CPU for it.
@@ -100,7 +100,7 @@ impl Lookout {
             if start < self.next_examination {
                 return;
             }
-            blockage = self.examine(&Ranks::default(), false).0.testimony.map(|it| it.blockage);
+            blockage = self.examine(&Ranks::default(), None).0.testimony.map(|it| it.blockage);
             self.next_examination = start + (start.elapsed() * REST).min(LONGEST_REST);
         }
         if blockage != self.told {
@@ -109,11 +109,15 @@ impl Lookout {
         }
     }
 
-    fn examine(&self, suspects: &Ranks, wants_stacks: bool) -> (Examination, Vec<Sleeper>) {
+    fn examine(
+        &self,
+        suspects: &Ranks,
+        capture: Option<fn() -> Stack>,
+    ) -> (Examination, Vec<Sleeper>) {
         let engine = &self.shared.engine;
         let Some(stamp) = engine.stamp() else { return Default::default() };
         let patience = if self.stillness.is_some() { ROLL_PATIENCE } else { BRIEF_PATIENCE };
-        let sleepers = engine.call_roll(wants_stacks, patience);
+        let sleepers = engine.call_roll(capture, patience);
         // Before the stamp is read again: a thread may do its last deed and then end.
         let census = process::census();
         let mut examination = engine.examine(stamp, &sleepers, suspects);
@@ -136,17 +140,16 @@ impl Lookout {
     }
 
     fn answer(&mut self, question: &Question) {
-        let (examination, sleepers) = self.examine(&question.ranks, question.wants_stacks);
+        let (examination, sleepers) = self.examine(&question.ranks, Some(stack::capture));
         let Examination { mut waiters, depths, unexpected, mismatch, locks, testimony } =
             examination;
         let call = self.sighting.as_ref().map_or("", |it| it.call);
-        for (waiter, sleeper) in waiters.iter_mut().zip(&sleepers) {
-            let stated = sleeper.caller.map(stack::of).or_else(|| python::stack(sleeper.thread));
-            let (own_call, frames) = sleeper.stack.as_ref().map(stack::read).unwrap_or_default();
-            waiter.stack_hash = stack::hash(&sleeper.return_addresses, stated.as_deref());
-            let call = sleeper.caller.map_or(call, |it| it.call);
-            waiter.call = own_call.unwrap_or(call.into());
-            waiter.stack = stated.unwrap_or(frames);
+        for (waiter, Sleeper { stack, .. }) in waiters.iter_mut().zip(sleepers) {
+            let native = stack.native.as_ref().filter(|_| question.wants_stacks);
+            let (own_call, frames) = native.map(stack::read).unwrap_or_default();
+            waiter.stack_hash = stack::hash(&stack);
+            waiter.call = own_call.unwrap_or(stack.stated_call.unwrap_or(call).into());
+            waiter.stack = stack.stated_frames.unwrap_or(frames);
         }
         let activity = match &self.sighting {
             _ if !waiters.is_empty() => Activity::Waiting,

@@ -1,32 +1,45 @@
-//! Asks the interpreter, if this process has one, where a thread is in its Python code.
+//! Asks the interpreter, if this process has one, where the calling thread is in its Python code.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::sync::mpsc;
-use std::time::Duration;
+use std::ffi::{CStr, c_char, c_int, c_void};
 
-use muster_engine::spawn_without_signals;
 use muster_watch::Frame;
 
-use crate::process::THREAD_NAME;
 use crate::stack::MOST_FRAMES;
-
-/// `Py_eval_input`.
-const EXPRESSION: c_int = 258;
-/// Another thread may keep the interpreter's lock for any time.
-const PATIENCE: Duration = Duration::from_millis(500);
 
 type Object = *mut c_void;
 
-/// Functions of CPython's C API.
-struct Interpreter {
-    is_initialized: unsafe extern "C" fn() -> c_int,
-    lock: unsafe extern "C" fn() -> c_int,
-    unlock: unsafe extern "C" fn(c_int),
-    new_dict: unsafe extern "C" fn() -> Object,
-    run: unsafe extern "C" fn(*const c_char, c_int, Object, Object, *mut c_void) -> Object,
-    as_text: unsafe extern "C" fn(Object) -> *const c_char,
-    clear_error: unsafe extern "C" fn(),
-    release: unsafe extern "C" fn(Object),
+/// Declares functions of CPython's C API, which are looked up by name.
+macro_rules! interpreter {
+    ($($field:ident = $name:literal: fn($($argument:ty),*) $(-> $result:ty)?;)+) => {
+        struct Interpreter {
+            $($field: unsafe extern "C" fn($($argument),*) $(-> $result)?,)+
+        }
+
+        impl Interpreter {
+            fn find() -> Option<Self> {
+                // SAFETY: Python documents these types, for 3.10 and later.
+                unsafe { Some(Self { $($field: function($name)?,)+ }) }
+            }
+        }
+    };
+}
+
+interpreter! {
+    is_initialized = c"Py_IsInitialized": fn() -> c_int;
+    thread_state = c"PyGILState_GetThisThreadState": fn() -> Object;
+    lock = c"PyGILState_Ensure": fn() -> c_int;
+    unlock = c"PyGILState_Release": fn(c_int);
+    disable_collector = c"PyGC_Disable": fn() -> c_int;
+    enable_collector = c"PyGC_Enable": fn() -> c_int;
+    fetch_error = c"PyErr_Fetch": fn(*mut Object, *mut Object, *mut Object);
+    restore_error = c"PyErr_Restore": fn(Object, Object, Object);
+    innermost = c"PyThreadState_GetFrame": fn(Object) -> Object;
+    caller = c"PyFrame_GetBack": fn(Object) -> Object;
+    code = c"PyFrame_GetCode": fn(Object) -> Object;
+    line = c"PyFrame_GetLineNumber": fn(Object) -> c_int;
+    attribute = c"PyObject_GetAttrString": fn(Object, *const c_char) -> Object;
+    as_text = c"PyUnicode_AsUTF8": fn(Object) -> *const c_char;
+    release = c"Py_DecRef": fn(Object);
 }
 
 /// # Safety
@@ -40,64 +53,59 @@ unsafe fn function<F>(name: &CStr) -> Option<F> {
 }
 
 impl Interpreter {
-    fn find() -> Option<Self> {
-        // SAFETY: Python 3 documents these types.
+    /// # Safety
+    /// The interpreter's lock is held, and `object` lives.
+    unsafe fn text(&self, object: Object, attribute: &CStr) -> Option<String> {
+        // SAFETY: each result is checked for null, and the text is copied while its object lives.
         unsafe {
-            Some(Self {
-                is_initialized: function(c"Py_IsInitialized")?,
-                lock: function(c"PyGILState_Ensure")?,
-                unlock: function(c"PyGILState_Release")?,
-                new_dict: function(c"PyDict_New")?,
-                run: function(c"PyRun_StringFlags")?,
-                as_text: function(c"PyUnicode_AsUTF8")?,
-                clear_error: function(c"PyErr_Clear")?,
-                release: function(c"Py_DecRef")?,
-            })
-        }
-    }
-
-    /// The value of an expression, if that is a string.
-    fn evaluate(&self, expression: &CStr) -> Option<String> {
-        // SAFETY: the interpreter runs, and its lock is held. Each result is checked for null before
-        // use, `Py_DecRef` takes null, and the text is copied while its object lives.
-        unsafe {
-            ((self.is_initialized)() != 0).then_some(())?;
-            let (state, null) = ((self.lock)(), std::ptr::null_mut());
-            let names = (self.new_dict)();
-            let value = match names.is_null() {
-                true => null,
-                false => (self.run)(expression.as_ptr(), EXPRESSION, names, names, null),
-            };
-            let text = if value.is_null() { std::ptr::null() } else { (self.as_text)(value) };
-            let text =
-                (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
-            (self.clear_error)();
-            [value, names].into_iter().for_each(|object| (self.release)(object));
-            (self.unlock)(state);
+            let value =
+                Some((self.attribute)(object, attribute.as_ptr())).filter(|it| !it.is_null())?;
+            let text = Some((self.as_text)(value)).filter(|it| !it.is_null());
+            let text = text.map(|it| CStr::from_ptr(it).to_string_lossy().into_owned());
+            (self.release)(value);
             text
         }
     }
+
+    /// # Safety
+    /// The interpreter's lock is held, and `thread` is this thread's state.
+    unsafe fn frames(&self, thread: Object) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        // SAFETY: each getter gives a reference of its own, and `Py_DecRef` takes null too.
+        unsafe {
+            let mut frame = (self.innermost)(thread);
+            while !frame.is_null() && frames.len() < MOST_FRAMES {
+                let (code, line) = ((self.code)(frame), (self.line)(frame) as u32);
+                let function = self.text(code, c"co_name").unwrap_or_default();
+                let file_and_line = self.text(code, c"co_filename").map(|file| (file, line));
+                frames.push(Frame { function, file_and_line });
+                let caller = (self.caller)(frame);
+                [code, frame].into_iter().for_each(|object| (self.release)(object));
+                frame = caller;
+            }
+            (self.release)(frame);
+        }
+        frames
+    }
 }
 
-/// Innermost first.
-pub fn stack(thread: libc::pthread_t) -> Option<Vec<Frame>> {
-    let interpreter = Interpreter::find()?;
-    let expression = format!(
-        "(lambda walk: walk(walk, __import__('sys')._current_frames()[{thread}], {MOST_FRAMES}))(\
-         lambda walk, f, left: '' if f is None or not left else \
-         '%d %s %s\\n' % (f.f_lineno, f.f_code.co_name, f.f_code.co_filename) \
-         + walk(walk, f.f_back, left - 1))"
-    );
-    let (expression, (sender, result)) = (CString::new(expression).ok()?, mpsc::channel());
-    spawn_without_signals(THREAD_NAME, move || _ = sender.send(interpreter.evaluate(&expression)))
-        .ok()?;
-    let frame = |line: &str| {
-        let (number, rest) = line.split_once(' ')?;
-        let (function, file) = rest.split_once(' ')?;
-        Some(Frame {
-            function: function.into(),
-            file_and_line: Some((file.into(), number.parse().ok()?)),
-        })
-    };
-    Some(result.recv_timeout(PATIENCE).ok()??.lines().filter_map(frame).collect())
+/// Innermost first. It runs none of the program's code: no finalizer and no signal handler.
+pub fn stack() -> Option<Vec<Frame>> {
+    let python = Interpreter::find()?;
+    // SAFETY: the interpreter runs and knows this thread, which may take the lock even if it has it.
+    unsafe {
+        ((python.is_initialized)() != 0).then_some(())?;
+        let thread = Some((python.thread_state)()).filter(|it| !it.is_null())?;
+        let (lock, [mut kind, mut error, mut traceback]) =
+            ((python.lock)(), [std::ptr::null_mut(); 3]);
+        (python.fetch_error)(&mut kind, &mut error, &mut traceback);
+        let collects = (python.disable_collector)() != 0;
+        let frames = python.frames(thread);
+        if collects {
+            (python.enable_collector)();
+        }
+        (python.restore_error)(kind, error, traceback);
+        (python.unlock)(lock);
+        Some(frames).filter(|frames| !frames.is_empty())
+    }
 }

@@ -5,11 +5,32 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::mem::MaybeUninit;
 
-use muster_engine::watch::Caller;
+use muster_engine::watch::{Caller, Stack};
 use muster_watch::Frame;
+
+use crate::python;
 
 pub const MOST_FRAMES: usize = 3;
 const UNKNOWN: &str = "<unknown>";
+
+/// The calling thread's. Debug information is not read until [`read`].
+pub fn capture() -> Stack {
+    let mut addresses = [std::ptr::null_mut(); 128];
+    // SAFETY: it writes at most that many.
+    let len = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as c_int) };
+    let return_addresses = addresses.iter().take(len as usize).map(|it| it.addr()).collect();
+    let caller = Caller::of_this_thread();
+    let frames_of = |Caller { place, .. }| {
+        let file_and_line = Some((place.file().into(), place.line()));
+        vec![Frame { function: String::new(), file_and_line }]
+    };
+    Stack {
+        return_addresses,
+        native: caller.is_none().then(Backtrace::force_capture),
+        stated_call: caller.map(|caller| caller.call),
+        stated_frames: caller.map(frames_of).or_else(python::stack),
+    }
+}
 
 /// The call, if a frame names it, and the frames from its caller outwards.
 pub fn read(stack: &Backtrace) -> (Option<String>, Vec<Frame>) {
@@ -26,15 +47,9 @@ pub fn read(stack: &Backtrace) -> (Option<String>, Vec<Frame>) {
 }
 
 /// It does not depend on where modules are loaded, and needs no debug information.
-pub fn hash(return_addresses: &[usize], stated: Option<&[Frame]>) -> u64 {
-    let places = Vec::from_iter(return_addresses.iter().map(|&address| in_module(address)));
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((places, stated))
-}
-
-/// The place that a Rust program has stated.
-pub fn of(Caller { place, .. }: Caller) -> Vec<Frame> {
-    let file_and_line = Some((place.file().into(), place.line()));
-    vec![Frame { function: String::new(), file_and_line }]
+pub fn hash(stack: &Stack) -> u64 {
+    let places = Vec::from_iter(stack.return_addresses.iter().map(|&address| in_module(address)));
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((places, &stack.stated_frames))
 }
 
 fn parse(text: &str) -> (Option<String>, Vec<(usize, Frame)>) {
@@ -91,13 +106,16 @@ fn is_library(function: &str) -> bool {
 /// As `addr2line` takes it.
 fn in_module(address: usize) -> Option<String> {
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: any address may be asked about. On success all fields are set, the name to a string.
-    let (path, base) = unsafe {
+    // SAFETY: any address may be asked about. On success all fields are set: the name to a string,
+    // and the base to the module's ELF header.
+    let (path, header) = unsafe {
         (libc::dladdr(address as _, info.as_mut_ptr()) != 0).then_some(())?;
         let info = info.assume_init();
-        (CStr::from_ptr(info.dli_fname).to_string_lossy(), info.dli_fbase.addr())
+        let header = &*info.dli_fbase.cast::<libc::Elf64_Ehdr>();
+        (CStr::from_ptr(info.dli_fname).to_string_lossy(), header)
     };
-    Some(format!("{}+{:#x}", path.rsplit('/').next()?, address - base))
+    let shift = if header.e_type == libc::ET_EXEC { 0 } else { std::ptr::from_ref(header).addr() };
+    Some(format!("{}+{:#x}", path.rsplit('/').next()?, address - shift))
 }
 
 /// A C++ program has the function for it.

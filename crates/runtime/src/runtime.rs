@@ -152,6 +152,9 @@ fn scrutinize(engine: &Engine, settings: &Settings, membership: &Membership) {
     if !settings.check_collectives {
         engine.overlook_mismatches();
     }
+    if membership.fault_tolerant {
+        engine.expect_deaths();
+    }
     let abort = membership.aborter();
     engine.set_critic(move |complaint| match complaint {
         Complaint::Fatal(text) => abort(MISMATCHED, &text),

@@ -36,6 +36,8 @@ pub enum Doubt {
     Threads,
     Debugger,
     Generalized,
+    /// It would outlive a death, which may come at any time.
+    Death,
 }
 
 /// The second statement, with the frames between this rank and all who are asked.

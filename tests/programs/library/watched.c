@@ -37,6 +37,36 @@ CASE(a_cycle_is_revoked_from_outside)
     else CHECK_CLASS(RECV(1 - rank, 0, comm), MPIX_ERR_REVOKED);
 }
 
+CASE(what_was_waited_on_is_freed_at_once)
+{
+    for (int round = 0; round < 100; round++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        if (rank == 0) MPI_Probe(1, 0, comm, MPI_STATUS_IGNORE), RECV(1, 0, comm);
+        else usleep(4000 + 60 * round), SEND(0, 0, comm);
+        MPI_Comm_free(&comm);
+        usleep(1000);
+    }
+}
+
+CASE(a_blocked_rank_dies_later)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    timer_t timer;
+    struct sigevent kill = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec later = {.it_value.tv_nsec = 1000L * LONG_US};
+    if (rank == 1) CHECK(!timer_create(CLOCK_MONOTONIC, &kill, &timer) && !timer_settime(timer, 0, &later, NULL));
+    CHECK_CLASS(RECV(1 - rank, 0, WORLD), MPIX_ERR_PROC_FAILED);
+}
+
+/* Rank 1 gives up on other news than the death, which has not even happened yet. */
+CASE(a_collective_is_left_out_before_a_death_is_known)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 0) MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
+    if (rank == 2) usleep(LONG_US), raise(SIGKILL);
+}
+
 CASE(a_lock_is_held_long)
 {
     MPI_Win win;

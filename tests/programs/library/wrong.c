@@ -74,7 +74,9 @@ CASE(wait_any_cycle)
 
 CASE(cycle_beside_a_rank_that_computes)
 {
+    MPI_Request unrelated;
     if (rank == 2) pause();
+    MPI_Irecv(words, 1, MPI_INT, 2, 0, WORLD, &unrelated);
     RECV(1 - rank, 0, WORLD);
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use muster_tests::{Job, Outcome, Transport, eventually, mpiexec, program};
 
+use crate::faults::survives;
 use crate::{case, cases, everywhere, passes, shared};
 
 /// `EDEADLK`, and `MPI_ERR_NOT_SAME` too.
@@ -105,10 +106,23 @@ cases! {
         ranks_sleep_in_turn: everywhere [3];
         a_rank_polls_and_gives_up: everywhere [3];
         a_cycle_is_revoked_from_outside: everywhere [3];
+        what_was_waited_on_is_freed_at_once: everywhere [2];
         a_lock_is_held_long: everywhere [3];
         a_port_is_called_late: everywhere [3];
         a_blocked_rank_is_stopped: everywhere [3];
     }
+}
+
+#[test]
+fn a_death_that_is_to_come_excuses_a_cycle_and_a_collective_that_is_left_out() {
+    survives(2, "watched", &["a_blocked_rank_dies_later"], &[1]);
+    survives(3, "watched", &["a_collective_is_left_out_before_a_death_is_known"], &[2]);
+}
+
+#[test]
+fn where_ranks_may_die_finalize_reports_a_mismatch_if_none_has() {
+    let job = mpiexec("--with-ft ulfm -n 2").arg(program("library/wrong")).arg("each_is_the_root");
+    shared(|| job.run()).exited_with(STUCK).mentioned(&["called MPI_Bcast(4 bytes, root 1)"]);
 }
 
 #[test]

@@ -104,18 +104,26 @@ impl State {
         if ours == Some(held.signature) {
             text += &format!(", but expects none of the {} bytes that it is sent", held.size);
         }
-        self.complain(Complaint::Fatal(text));
-        self.excuses_leftovers = true;
+        self.complain_of_mismatch(Complaint::Fatal(text));
     }
 
     #[cold]
     fn warn_of_skipped(&mut self, held: Envelope, venue: String) {
         let (me, sender) = (self.config.process, held.key.process());
         let call = held.signature.describe(held.key.class());
-        self.complain(Complaint::Warning(format!(
+        self.complain_of_mismatch(Complaint::Warning(format!(
             "{me} never took part in the {call} that {sender} called on {venue}"
         )));
+    }
+
+    /// Where ranks may die, another may have heard of a death first, and left the call out. Only
+    /// `MPI_Finalize` can tell that nobody has died.
+    pub(crate) fn complain_of_mismatch(&mut self, complaint: Complaint) {
         self.excuses_leftovers = true;
+        match self.expects_deaths {
+            true => _ = self.withheld.get_or_insert(complaint),
+            false => self.complain(complaint),
+        }
     }
 }
 

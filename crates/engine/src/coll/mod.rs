@@ -141,7 +141,7 @@ impl Collective {
         // An empty datatype has no kernel to tell the operation by.
         let reduction = |call, operand: &Buffer, op| match operand.size() {
             0 => sized(call, Some(0)),
-            bytes if is_intra || call == Call::Allreduce => sized(call, Some(bytes)).with_op(op),
+            bytes if is_intra => sized(call, Some(bytes)).with_op(op),
             _ => Signature::of(call),
         };
         match self {
@@ -234,6 +234,12 @@ impl Engine {
     pub(crate) fn barrier_of(&self, comm: &Comm, call: Call) -> Result<()> {
         let x = &mut Exchange::next(self, comm, Signature::of(call));
         self.block_on(Collective::Barrier.run(x))
+    }
+
+    /// The barrier with which [`Self::finalize`] begins.
+    pub async fn closing_barrier(&self) -> Result<()> {
+        let x = &mut Exchange::next(self, self.world(), Signature::of(Call::Finalize));
+        Collective::Barrier.run(x).await
     }
 
     /// What [`Self::collective`] blocks on, for a task that other ranks' blocking calls must match.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::roster::Roster;
-use crate::coll::Call;
 use crate::state::State;
 use crate::watch::{Complaint, Focus};
 use crate::{Comm, Engine, Error, Group, Process, Result};
@@ -66,16 +65,23 @@ impl Engine {
             state.is_finalizing = true;
             state.announce_leaving();
         });
-        match self.barrier_of(self.world(), Call::Finalize) {
-            Ok(()) => self.with(State::review_leftovers),
+        let all_live = match self.block_on(self.closing_barrier()) {
+            Ok(()) => {
+                self.with(State::review_leftovers);
+                true
+            }
             Err(error) => {
                 if let Error::Mismatch { text, .. } = error {
-                    self.with(|state| state.complain(Complaint::Fatal(text)));
+                    self.with(|state| state.complain_of_mismatch(Complaint::Fatal(text)));
                 }
-                self.block_on(self.reach_agreement(self.world(), u32::MAX, u64::MAX));
+                let value = self.block_on(self.reach_agreement(self.world(), u32::MAX, u64::MAX));
                 self.wait_state(Focus::Outside, |state| (!state.peers.has_backlog()).then_some(()));
+                value.dead.is_empty()
             }
-        }
+        };
+        self.with(|state| {
+            state.withheld.take().filter(|_| all_live).into_iter().for_each(|it| state.complain(it))
+        });
         self.wait_state(Focus::Outside, |state| state.may_leave().then_some(()));
         self.with(|state| state.transport.leave());
         self.wait_state(Focus::Outside, |state| state.transport.is_flushed().then_some(()));

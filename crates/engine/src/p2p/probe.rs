@@ -16,11 +16,6 @@ pub struct Message(pub Option<RequestId>);
 
 type Found = (Message, Status);
 
-#[inline(always)]
-fn focus(comm: &Comm, pattern: Option<Key>) -> Focus {
-    Focus::Probe(comm.slot, pattern.unwrap_or_default())
-}
-
 impl State {
     /// One look for a message. With `claim`, it leaves the queue.
     #[inline(always)]
@@ -64,7 +59,11 @@ impl State {
 impl Engine {
     pub fn probe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Status> {
         let pattern = pattern(comm, source, tag);
-        Ok(self.wait_state(focus(comm, pattern), |state| state.look(comm, pattern, false))?.1)
+        Ok(self
+            .wait_state(Focus::Probe(pattern.unwrap_or_default()), |state| {
+                state.look(comm, pattern, false)
+            })?
+            .1)
     }
 
     pub fn iprobe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Option<Status>> {
@@ -76,7 +75,9 @@ impl Engine {
     #[inline]
     pub fn mprobe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Found> {
         let pattern = pattern(comm, source, tag);
-        self.wait_state(focus(comm, pattern), |state| state.look(comm, pattern, true))
+        self.wait_state(Focus::Probe(pattern.unwrap_or_default()), |state| {
+            state.look(comm, pattern, true)
+        })
     }
 
     pub fn improbe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Option<Found>> {

@@ -302,7 +302,7 @@ impl Window {
                 && !self.engine.progress()
             {
                 patience.note_waiting();
-                patience.roll.answer(heard, Focus::Lock(self.comm.slot, rank as u32));
+                patience.roll.answer(heard, Focus::Lock(self.comm.context(), rank as u32));
                 patience.bell.sleep(ticket, (waited / 8).min(LONGEST_NAP));
             }
         };

@@ -108,8 +108,24 @@ impl State {
         self.is_finalizing && request.comm == WORLD_SLOT && is_joint
     }
 
-    /// Every request counts, and not only those that a thread waits for: a task may pass on what
-    /// it hears to another rank that is blocked.
+    /// The requests that threads wait for, if each waits for nothing else.
+    fn awaited_requests(&self, foci: &[Focus]) -> Option<Vec<u32>> {
+        let mut awaited = Vec::new();
+        for focus in foci {
+            awaited.push(match *focus {
+                Focus::Index(index) => index,
+                Focus::Id(id) => self.requests.find(id).ok()?,
+                Focus::Probe(_) | Focus::Lock(..) => continue,
+                Focus::Any | Focus::Outside => return None,
+            });
+        }
+        let is_message =
+            |&it: &u32| matches!(self.requests[it].phase, Phase::Posted | Phase::Announced);
+        (!foci.is_empty() && awaited.iter().all(is_message)).then_some(awaited)
+    }
+
+    /// A request counts even if no thread waits for it, unless it is a message of the program's
+    /// own: a task may pass on what it hears to another rank that is blocked.
     fn testimony(&self, foci: &[Focus], suspects: &Ranks) -> Option<Testimony> {
         if self.peers.has_backlog() || !self.requests.ready.is_empty() {
             return None;
@@ -123,7 +139,16 @@ impl State {
             wide.extend(peer.is_none().then_some(slot));
         };
         let mut has_reason = false;
-        for request in self.all_requests() {
+        let awaited = self.awaited_requests(foci);
+        for index in self.requests.indices() {
+            let request = &self.requests[index];
+            let is_aside = || {
+                let is_programs = request.key.class() == Class::User
+                    && self.comms[request.comm].comm.role() == Role::Communicator;
+                is_programs
+                    && request.waiter.is_none()
+                    && awaited.as_ref().is_some_and(|it| !it.contains(&index))
+            };
             has_reason |= is_pending(request);
             match (request.phase, request.keeper) {
                 (Phase::Queued | Phase::Moving | Phase::Recalled, _) => return None,
@@ -134,13 +159,14 @@ impl State {
                 (Phase::External, Keeper::Program) => doubt = Some(Doubt::Generalized),
                 (Phase::External, Keeper::Agreement) => add(request.comm, None),
                 (Phase::External, _) => {}
+                _ if is_aside() => {}
                 _ => add(request.comm, request.key.peer()),
             }
         }
         for focus in foci {
             match *focus {
-                Focus::Probe(slot, pattern) => add(slot, pattern.peer()),
-                Focus::Lock(slot, _) => add(slot, None),
+                Focus::Probe(pattern) => add(self.comms.find(pattern.context)?, pattern.peer()),
+                Focus::Lock(context, _) => add(self.comms.find(context)?, None),
                 _ => continue,
             }
             has_reason = true;
@@ -149,6 +175,9 @@ impl State {
         let members = |slot: &u32| self.comms[*slot].comm.members().filter(is_alive);
         let needs = named.into_iter().chain(wide.iter().flat_map(members));
         let failers = used.iter().filter(|&&slot| !self.comms[slot].comm.is_fatal());
+        if self.expects_deaths && failers.clone().next().is_some() {
+            doubt = doubt.or(Some(Doubt::Death));
+        }
         let blockage = Blockage {
             world: self.config.world_id,
             stamp: self.stamp(),
@@ -164,7 +193,7 @@ impl State {
     }
 
     fn waiter(&self, focus: Focus) -> Waiter {
-        let on = |slot| &*self.comms[slot].comm;
+        let on = |context| Some(&*self.comms[self.comms.find(context)?].comm);
         let pending = || self.all_requests().filter(|it| is_pending(it));
         let of_request = |index: u32| match &self.requests[index] {
             request if is_pending(request) => vec![self.wait(request)],
@@ -173,13 +202,14 @@ impl State {
         let waits = match focus {
             Focus::Index(index) => of_request(index),
             Focus::Id(id) => self.requests.find(id).map(of_request).unwrap_or_default(),
-            Focus::Probe(slot, pattern) => {
-                vec![Wait { on: on(slot).venue(), awaited: awaited_message(on(slot), pattern) }]
-            }
-            Focus::Lock(slot, target) => {
-                let target = on(slot).member(on(slot).group().process(target as usize));
-                vec![Wait { on: on(slot).venue(), awaited: Awaited::Lock { target } }]
-            }
+            Focus::Probe(pattern) => Vec::from_iter(
+                on(pattern.context)
+                    .map(|comm| Wait { on: comm.venue(), awaited: awaited_message(comm, pattern) }),
+            ),
+            Focus::Lock(context, target) => Vec::from_iter(on(context).map(|comm| {
+                let target = comm.member(comm.group().process(target as usize));
+                Wait { on: comm.venue(), awaited: Awaited::Lock { target } }
+            })),
             Focus::Any | Focus::Outside => return self.unfocused_waiter(),
         };
         Waiter { waits, ..Waiter::default() }

@@ -11,8 +11,8 @@ use muster_watch::Passage;
 
 pub use examine::Examination;
 pub(crate) use examine::{Keeper, LockList};
-pub use roll::{Caller, Sleeper};
 pub(crate) use roll::{Focus, Roll};
+pub use roll::{Caller, Sleeper, Stack};
 
 use crate::p2p::{Class, Key};
 use crate::state::State;
@@ -53,6 +53,11 @@ impl Engine {
     /// program has left.
     pub fn be_strict(&self) {
         self.with(|state| (state.is_strict, state.troubled) = (true, true));
+    }
+
+    /// Says that the job goes on after a death, so that its ranks may leave collectives out.
+    pub fn expect_deaths(&self) {
+        self.with(|state| state.expects_deaths = true);
     }
 
     /// Lets collectives that differ between ranks pass, unless a message overflows its buffer.

@@ -7,22 +7,23 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
+use muster_watch::Frame;
 use parking_lot::{Condvar, Mutex};
+use rustix::thread::{Pid, gettid};
 
 use crate::p2p::Key;
 use crate::{Engine, RequestId};
 
-/// What a thread waits for.
+/// What a thread waits for. It may have gone on and freed that by the time this is read.
 #[derive(Clone, Copy)]
 pub(crate) enum Focus {
     /// Some of the requests.
     Any,
     Index(u32),
     Id(RequestId),
-    /// With the communicator's slot.
-    Probe(u32, Key),
-    /// A word in the shared memory of a window, with its communicator's slot and the target.
-    Lock(u32, u32),
+    Probe(Key),
+    /// A word in the shared memory of a window, with its communicator's context and the target.
+    Lock(u64, u32),
     /// What no rank of this world decides. Such a thread does not answer.
     Outside,
 }
@@ -42,16 +43,27 @@ impl Caller {
     pub fn announce(self) {
         CALLER.set(Some(self));
     }
+
+    pub fn of_this_thread() -> Option<Self> {
+        CALLER.get()
+    }
 }
 
 /// A thread that has looked for work since the roll was called, and found none.
 pub struct Sleeper {
     pub(super) focus: Focus,
-    pub thread: libc::pthread_t,
+    thread: Pid,
+    pub stack: Stack,
+}
+
+/// Where a thread is. Only the thread itself can tell.
+#[derive(Default)]
+pub struct Stack {
     pub return_addresses: Vec<usize>,
-    pub caller: Option<Caller>,
-    /// Missing if there is a caller.
-    pub stack: Option<Backtrace>,
+    pub native: Option<Backtrace>,
+    /// What a Rust program or a Python interpreter says of itself.
+    pub stated_call: Option<&'static str>,
+    pub stated_frames: Option<Vec<Frame>>,
 }
 
 #[derive(Default)]
@@ -65,7 +77,7 @@ pub(crate) struct Roll {
 #[derive(Default)]
 struct Sheet {
     number: u32,
-    wants_stacks: bool,
+    capture: Option<fn() -> Stack>,
     present: Vec<Sleeper>,
 }
 
@@ -79,36 +91,30 @@ impl Roll {
         if heard == 0 || heard != self.listen() || matches!(focus, Focus::Outside) {
             return;
         }
-        // SAFETY: it has no preconditions.
-        let (thread, mut sheet) = (unsafe { libc::pthread_self() }, self.sheet.lock());
-        if sheet.number == heard && sheet.present.iter().all(|it| it.thread != thread) {
-            let caller = CALLER.get();
-            let stack = (sheet.wants_stacks && caller.is_none()).then(Backtrace::force_capture);
-            sheet.present.push(Sleeper {
-                focus,
-                thread,
-                return_addresses: return_addresses(),
-                caller,
-                stack,
-            });
+        let thread = gettid();
+        let is_missing =
+            |it: &Sheet| it.number == heard && it.present.iter().all(|it| it.thread != thread);
+        let Some(capture) =
+            Some(self.sheet.lock()).filter(|it| is_missing(it)).map(|it| it.capture)
+        else {
+            return;
+        };
+        // Not under the sheet's lock, since it may wait for Python's.
+        let stack = capture.map(|capture| capture()).unwrap_or_default();
+        let mut sheet = self.sheet.lock();
+        if is_missing(&sheet) {
+            sheet.present.push(Sleeper { focus, thread, stack });
             self.signed.notify_one();
         }
     }
 }
 
-fn return_addresses() -> Vec<usize> {
-    let mut addresses = [std::ptr::null_mut(); 128];
-    // SAFETY: it writes at most that many.
-    let len = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as i32) };
-    addresses.iter().take(len as usize).map(|it| it.addr()).collect()
-}
-
 impl Engine {
     /// Wakes the threads that wait, and gives those that answer in time. Only one thread calls it.
-    pub fn call_roll(&self, wants_stacks: bool, patience: Duration) -> Vec<Sleeper> {
+    pub fn call_roll(&self, capture: Option<fn() -> Stack>, patience: Duration) -> Vec<Sleeper> {
         let (roll, expected) = (&self.patience.roll, self.patience.sleepers().max(1));
         let mut sheet = roll.sheet.lock();
-        *sheet = Sheet { number: sheet.number % u32::MAX + 1, wants_stacks, present: Vec::new() };
+        *sheet = Sheet { number: sheet.number % u32::MAX + 1, capture, present: Vec::new() };
         roll.open.store(sheet.number, SeqCst);
         // The bell has no fence of its own.
         fence(SeqCst);

@@ -4,13 +4,13 @@ mod desk;
 mod json;
 
 use std::io;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 pub(crate) use desk::Desk;
 use muster_transport::net::auth::WIRE_VERSION;
 use muster_watch::{Answer, report};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::frames;
@@ -69,8 +69,16 @@ impl Listing {
     pub fn ask(&self) -> io::Result<Option<Status>> {
         use io::ErrorKind::*;
         let ask = || {
-            let mut stream =
-                UnixStream::connect_addr(&SocketAddr::from_abstract_name(&self.name)?)?;
+            let flags = SocketFlags::CLOEXEC;
+            let mut stream = UnixStream::from(socket_with(
+                AddressFamily::UNIX,
+                SocketType::STREAM,
+                flags,
+                None,
+            )?);
+            // It bounds the wait for room in the listener's queue too.
+            stream.set_write_timeout(Some(PATIENCE))?;
+            connect(&stream, &SocketAddrUnix::new_abstract_name(self.name.as_bytes())?)?;
             if !is_own_user(&stream) {
                 return Ok(None);
             }

@@ -363,7 +363,7 @@ fn finalize_ends_and_answers_for_earlier_agreements() {
                     let arrived = arrived.lock().unwrap();
                     let mut all = world.group().processes();
                     assert!(all.all(|it| arrived[it.index()] || mortal.contains(&it)));
-                } else if engine.run_collective(world, &Collective::Barrier).await.is_err() {
+                } else if engine.closing_barrier().await.is_err() {
                     _ = engine.agree(world, u32::MAX).await;
                 }
                 rank.exit();

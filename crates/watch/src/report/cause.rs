@@ -166,6 +166,7 @@ pub(super) fn doubt(answers: &Answers) -> String {
         Some(match portrait.testimony.as_ref()?.blockage.doubt? {
             Doubt::Threads => format!("another thread of rank {rank} could still call MPI"),
             Doubt::Debugger => format!("rank {rank} is in a debugger"),
+            Doubt::Death => format!("rank {rank} would go on after another's death"),
             Doubt::Generalized => format!("rank {rank} has a generalized request"),
         })
     };
