@@ -43,6 +43,17 @@ impl Base {
         self.address.addr() == MPI_IN_PLACE
     }
 
+    /// A modest number of items of a named type at an ordinary address, which need no other check.
+    #[inline(always)]
+    pub fn plain(self, count: i64, datatype: MPI_Datatype) -> Option<Buffer> {
+        let (count, basic) = (u32::try_from(count).ok()?, datatype::named(datatype)?);
+        let is_ordinary = self.address.addr() as isize >= FIRST_PAGE;
+        // SAFETY: the program lends the buffer as the standard demands, and the size is small.
+        is_ordinary.then(|| unsafe {
+            Buffer::new(self.address, count as usize, Datatype::basic(basic).clone())
+        })
+    }
+
     /// `count` items that begin `offset` bytes from here, as the call's other arguments say.
     #[inline(always)]
     pub fn items(self, offset: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {

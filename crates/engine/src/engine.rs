@@ -49,6 +49,8 @@ pub struct Engine {
     pub(crate) config: Config,
     /// Or it has met another world.
     pub(crate) spans_hosts: AtomicBool,
+    /// The whole world is on this host, and outnumbers its CPUs.
+    pub(crate) is_one_crowd: bool,
     /// A freed communicator that spans worlds is still in use.
     pub(crate) has_lingering: AtomicBool,
     world: Arc<Comm>,
@@ -78,6 +80,7 @@ impl Engine {
             completions: Completions::default(),
             config,
             spans_hosts: spans_hosts.into(),
+            is_one_crowd: config.crowded && !spans_hosts,
             has_lingering: false.into(),
             world,
             own,

@@ -16,10 +16,14 @@ fn body(exports: &str, name: &str) -> String {
 #[test]
 fn bodies_have_the_documented_shape() {
     let exports = rust_exports(Abi::Mpich);
+    let calls = exports.lines().find(|line| line.contains("static CALLS")).unwrap();
+    let number = calls.split(", ").position(|name| name == "\"MPI_Comm_rank\"").unwrap();
     assert_eq!(
         body(&exports, "MPI_Comm_rank"),
-        "crate::entry::call(\"MPI_Comm_rank\", Origin::Comm(comm), Needs::Init, move || unsafe { \
-         crate::api::comm_rank(Arg::new(comm, \"comm\"), Out::new(rank, \"rank\")?) })"
+        format!(
+            "crate::entry::call({number}, Origin::Comm(comm), Needs::Init, move || unsafe {{ \
+             crate::api::comm_rank(Arg::new(comm, \"comm\"), Out::new(rank, \"rank\")?) }})"
+        )
     );
     for (name, part) in [
         ("MPI_Send_c", "api::send(Arg::new(buf, \"buf\"), Arg::new(count as i64, \"count\"),"),
@@ -62,7 +66,7 @@ impl<T> Out<T> {
 
 mod entry {
     use crate::*;
-    pub fn call(_: &str, _: Origin, _: Needs, body: impl FnOnce() -> Result<(), i32>) -> i32 {
+    pub fn call(_: u32, _: Origin, _: Needs, body: impl FnOnce() -> Result<(), i32>) -> i32 {
         body().err().unwrap_or(MPI_SUCCESS)
     }
 }

@@ -84,13 +84,25 @@ pub fn win_unlock_all(win: WinArg) -> Result {
 }
 
 #[inline(always)]
+fn flush(rank: Arg<c_int>, win: WinArg, at_target: bool) -> Result {
+    #[inline(never)]
+    fn any(rank: Arg<c_int>, win: WinArg, at_target: bool) -> Result {
+        at(rank, win, |window, rank| window.flush(rank, at_target))
+    }
+    match window::find(win.get()).and_then(|window| window.try_flush(rank.get() as usize)) {
+        Some(()) => Ok(()),
+        None => any(rank, win, at_target),
+    }
+}
+
+#[inline(always)]
 pub fn win_flush(rank: Arg<c_int>, win: WinArg) -> Result {
-    at(rank, win, |window, rank| window.flush(rank, true))
+    flush(rank, win, true)
 }
 
 #[inline(always)]
 pub fn win_flush_local(rank: Arg<c_int>, win: WinArg) -> Result {
-    at(rank, win, |window, rank| window.flush(rank, false))
+    flush(rank, win, false)
 }
 
 pub fn win_flush_all(win: WinArg) -> Result {

@@ -94,7 +94,7 @@ macro_rules! operations {
     )+};
     (@ $name:ident($($before:ident: $b:ty),+; $($after:ident: $a:ty),*; $($request:ident)?)
         $completion:ident, $remote:ident, $body:expr) => {
-        #[inline(always)]
+        #[inline(never)]
         pub fn $name(
             $($before: $b,)+
             rank: Rank,
@@ -113,13 +113,38 @@ macro_rules! operations {
 }
 
 operations! {
-    put, rput(origin: Input, len: Count, of: TypeArg;) = |at| at.put(buffer(origin, len, of)?);
-    get, rget(origin: Output, len: Count, of: TypeArg;) = |at| at.get(buffer(origin, len, of)?);
+    put_any, rput(origin: Input, len: Count, of: TypeArg;) = |at| at.put(buffer(origin, len, of)?);
+    get_any, rget(origin: Output, len: Count, of: TypeArg;) = |at| at.get(buffer(origin, len, of)?);
     accumulate, raccumulate(origin: Input, len: Count, of: TypeArg; op: OpArg) =
         |at| at.accumulate(|| buffer(origin, len, of), None, op);
     get_accumulate, rget_accumulate(
         origin: Input, len: Count, of: TypeArg, result: Output, room: Count, to: TypeArg; op: OpArg
     ) = |at| at.accumulate(|| buffer(origin, len, of), Some(buffer(result, room, to)?), op);
+}
+
+/// A put or a get, which first tries the window's shortcut.
+macro_rules! transfers {
+    ($($name:ident($base:ty): $shortcut:ident, $any:ident;)+) => {$(
+        #[inline(always)]
+        pub fn $name(
+            origin: $base, len: Count, of: TypeArg,
+            rank: Rank, displacement: Displacement, count: Count, datatype: TypeArg, win: WinArg,
+        ) -> Result {
+            if (len.get(), of.get()) == (count.get(), datatype.get())
+                && let Some(own) = Base::from(origin).plain(len.get(), of.get())
+                && let Some(window) = window::find(win.get())
+                && window.$shortcut(&own, rank.get() as usize, displacement.get()).is_some()
+            {
+                return Ok(());
+            }
+            $any(origin, len, of, rank, displacement, count, datatype, win)
+        }
+    )+};
+}
+
+transfers! {
+    put(Input): try_put, put_any;
+    get(Output): try_get, get_any;
 }
 
 #[inline(always)]
@@ -136,6 +161,28 @@ fn one(datatype: TypeArg, rank: Rank, displacement: Displacement, win: WinArg) -
 
 #[inline(always)]
 pub fn fetch_and_op(
+    origin: Input,
+    result: Output,
+    datatype: TypeArg,
+    rank: Rank,
+    displacement: Displacement,
+    op: OpArg,
+    win: WinArg,
+) -> Result {
+    if let Some(own) = Base::from(origin).plain(1, datatype.get())
+        && let Some(old) = Base::from(result).plain(1, datatype.get())
+        && let Some((window, op)) = window::find(win.get()).zip(op::predefined(op.get()))
+        && window
+            .try_fetch_and_op((&own, &old), op, rank.get() as usize, displacement.get())
+            .is_some()
+    {
+        return Ok(());
+    }
+    fetch_and_any_op(origin, result, datatype, rank, displacement, op, win)
+}
+
+#[inline(never)]
+fn fetch_and_any_op(
     origin: Input,
     result: Output,
     datatype: TypeArg,

@@ -63,7 +63,7 @@ const fn home(handle: MPI_Datatype) -> u8 {
 }
 
 #[inline(always)]
-fn named(handle: MPI_Datatype) -> Option<Basic> {
+pub fn named(handle: MPI_Datatype) -> Option<Basic> {
     let mut slot = home(handle);
     loop {
         match NAMED[slot as usize]? {

@@ -90,6 +90,11 @@ pub fn get(handle: Arg<MPI_Win>) -> Result<Ref<Window>> {
     WINDOWS.get(handle)
 }
 
+#[inline(always)]
+pub fn find(handle: MPI_Win) -> Option<Ref<Window>> {
+    WINDOWS.find(handle)
+}
+
 /// For calls that run the program's callbacks. It keeps the extras alive.
 pub fn comm_of(handle: Arg<MPI_Win>) -> Result<Arc<Comm>> {
     Ok(Arc::clone(get(handle)?.comm()))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::select::{Algorithm, BCAST};
-use super::{Exchange, allgather, hosts};
+use super::{Exchange, allgather, hosts, star};
 use crate::{Buffer, Result};
 
 /// 1, 2, 4 and so on, below `limit`.
@@ -40,6 +40,10 @@ impl Tree {
 pub(super) async fn barrier(x: &mut Exchange<'_>) -> Result<()> {
     if let Some(levels) = x.levels() {
         return Box::pin(hosts::barrier(x, levels)).await;
+    }
+    if x.favours_star(0) {
+        Box::pin(star::barrier(x)).await;
+        return Ok(());
     }
     let nothing = Buffer::empty();
     for distance in distances(x.size) {

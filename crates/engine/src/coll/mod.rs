@@ -17,6 +17,7 @@ mod reduction;
 mod scan;
 mod select;
 mod signature;
+mod star;
 pub mod topology;
 mod words;
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::bcast::{Tree, distances};
 use super::select::{ALLREDUCE, Algorithm, REDUCE, REDUCE_SCATTER};
-use super::{Exchange, Reduction, gather, hosts};
+use super::{Exchange, Reduction, gather, hosts, star};
 use crate::{Blocks, Buffer, Result};
 
 /// Large operands are received and combined in pieces of this size, which stay in the cache.
@@ -16,13 +16,13 @@ const SEGMENT: usize = 256 << 10;
 /// The largest power of two of the ranks. Of the first pairs of ranks, the even one hands its
 /// operand to the odd one and sits out, so that the members of the cube are still in rank order.
 #[derive(Clone, Copy)]
-struct Cube {
-    size: usize,
-    pairs: usize,
+pub(super) struct Cube {
+    pub size: usize,
+    pub pairs: usize,
 }
 
 impl Cube {
-    fn new(ranks: usize) -> Self {
+    pub fn new(ranks: usize) -> Self {
         let size = 1 << ranks.ilog2();
         Self { size, pairs: ranks - size }
     }
@@ -39,7 +39,7 @@ impl Cube {
         }
     }
 
-    fn rank(self, corner: usize) -> usize {
+    pub fn rank(self, corner: usize) -> usize {
         if corner < self.pairs { 2 * corner + 1 } else { corner + self.pairs }
     }
 
@@ -166,6 +166,9 @@ pub(super) async fn allreduce(
 ) -> Result<()> {
     if let Some(levels) = x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
         return Box::pin(hosts::allreduce(x, levels, send, recv, op)).await;
+    }
+    if x.favours_star(recv.size()) {
+        return Box::pin(star::allreduce(x, send, recv, op)).await;
     }
     let (cube, halve) =
         (Cube::new(x.size), x.choose(&ALLREDUCE, recv.size()) == Algorithm::Halving);

@@ -1,7 +1,10 @@
 //! Chooses an algorithm from bytes and ranks alone, so that all members choose alike and a
 //! reduction gives the same bits in every run of one layout.
 
+use std::ops::RangeInclusive;
+
 use super::Exchange;
+use crate::Process;
 
 /// A way to carry out one collective. With `p` ranks and `n` bytes:
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +54,20 @@ pub(super) const ALLGATHER: Rule = rule((Doubling, 8 << 10, Direct), (4, Direct)
 pub(super) const ALLTOALL: Rule = rule((Doubling, 128, Direct), (32, Direct));
 pub(super) const REDUCE_SCATTER: Rule = rule((Tree, 1 << 10, Direct), (8, Direct));
 
+/// Beyond these, the messages that one rank handles cost more than the turns that are saved.
+const STAR_RANKS: RangeInclusive<usize> = 3..=64;
+const STAR_BYTES: usize = 2 << 10;
+
 impl Exchange<'_> {
+    /// Only the ranks of one world on one host are sure to agree on whether they are crowded.
+    #[inline]
+    pub(super) fn favours_star(&self, bytes: usize) -> bool {
+        self.engine.is_one_crowd
+            && STAR_RANKS.contains(&self.size)
+            && bytes <= STAR_BYTES
+            && !self.group.processes().any(Process::is_foreign)
+    }
+
     #[inline]
     pub(super) fn choose(&self, rule: &Rule, bytes: usize) -> Algorithm {
         match self.engine.config.algorithm {

@@ -58,6 +58,15 @@ impl Control {
         result
     }
 
+    /// As [`Self::accumulate`], unless it would have to wait.
+    #[inline(always)]
+    pub fn try_accumulate(&self, rank: usize, work: impl FnOnce()) -> Option<()> {
+        self.accumulator.compare_exchange(0, rank as u32 + 1, Acquire, Relaxed).ok()?;
+        work();
+        self.accumulator.store(0, Release);
+        Some(())
+    }
+
     #[cold]
     fn await_turn(&self, mark: u32, is_dead: &dyn Fn(usize) -> bool) {
         const SPINS: u32 = 256;

@@ -135,6 +135,12 @@ impl Window {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_mapped_and_open(&self, rank: usize) -> bool {
+        self.server.is_none()
+            && (self.parts[rank].access.get() != Access::None || self.epoch.get() == Epoch::Fence)
+    }
+
     #[cold]
     fn gain_access(&self, rank: usize) -> Result<bool> {
         match self.epoch.get() {
@@ -168,9 +174,13 @@ impl Window {
     }
 
     #[inline]
+    #[inline]
+    fn is_passive(&self) -> bool {
+        self.epoch.get() == Epoch::LockAll || self.locks.load(Relaxed) > 0
+    }
+
     fn check_passive(&self) -> Result<()> {
-        let is_passive = self.locks.load(Relaxed) > 0 || self.epoch.get() == Epoch::LockAll;
-        ensure(is_passive, "no target is locked")
+        ensure(self.is_passive(), "no target is locked")
     }
 
     fn barrier(&self, call: Call) -> Result<()> {
@@ -383,6 +393,16 @@ impl Window {
         }
         self.poll();
         self.check_alive(rank)
+    }
+
+    /// Either kind of flush, on a mapped window with no dead member. `None` if it has done nothing.
+    #[inline(always)]
+    pub fn try_flush(&self, rank: usize) -> Option<()> {
+        let is_plain = self.server.is_none() && rank < self.parts.len() && !self.comm.is_stopped();
+        (self.is_passive() && is_plain).then(|| {
+            fence(SeqCst);
+            self.poll();
+        })
     }
 
     /// Unless `at_target`, only the buffers of this process are done with.

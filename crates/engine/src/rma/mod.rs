@@ -15,6 +15,7 @@ mod origin;
 mod place;
 mod server;
 mod sharing;
+mod shortcut;
 mod wire;
 
 use std::sync::Arc;
@@ -128,7 +129,12 @@ impl Window {
         let polls = self.polls.load(Relaxed).wrapping_add(1);
         self.polls.store(polls, Relaxed);
         if self.server.is_some() || polls.is_multiple_of(MAPPED_POLLS) {
-            self.engine.test_until(|| None::<()>);
+            self.look_at_transport();
         }
+    }
+
+    #[inline(never)]
+    fn look_at_transport(&self) {
+        self.engine.test_until(|| None::<()>);
     }
 }

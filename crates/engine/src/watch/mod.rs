@@ -11,8 +11,8 @@ use muster_watch::Passage;
 
 pub use examine::Examination;
 pub(crate) use examine::{Keeper, LockList};
-pub(crate) use roll::{Focus, Roll};
 pub use roll::{Caller, Sleeper, Stack};
+pub(crate) use roll::{Focus, Roll};
 
 use crate::p2p::{Class, Key};
 use crate::state::State;

@@ -17,11 +17,12 @@ pub fn exports(table: &Table) -> String {
     };
     let functions: String = table.forms().enumerate().map(export).collect();
     let calls = Vec::from_iter(table.forms().map(|form| form.name()));
-    let init = calls.iter().position(|name| name == "MPI_Init").expect("the table has it");
+    let init = calls.iter().position(|name| name == "MPI_Init");
+    let init = init.map_or(String::new(), |number| format!("pub const INIT: u32 = {number};"));
     format!(
         "pub static PARAMETERS: &[&str] = &{names:?};\n\
          pub static CALLS: &[&str] = &{calls:?};\n\
-         pub const INIT: u32 = {init};\n\n{functions}"
+         {init}\n\n{functions}"
     )
 }
 

@@ -40,8 +40,9 @@ fn mistakes_are_named_with_their_line() {
 fn an_implementation_can_be_told_its_form() {
     let exports = crate::rust::exports(&parse("MPI_A(n: int|count) by-form").unwrap());
     let bodies: Vec<_> = exports.lines().filter(|line| line.contains("api::a(")).collect();
-    assert!(bodies[0].contains("\"MPI_A\"") && bodies[0].contains("i64, 0), false)"), "{exports}");
-    assert!(bodies[1].contains("\"MPI_A_c\"") && bodies[1].contains("i64, 0), true)"), "{exports}");
+    assert!(exports.contains(r#"CALLS: &[&str] = &["MPI_A", "MPI_A_c"]"#), "{exports}");
+    assert!(bodies[0].contains("call(0,") && bodies[0].contains("i64, 0), false)"), "{exports}");
+    assert!(bodies[1].contains("call(1,") && bodies[1].contains("i64, 0), true)"), "{exports}");
 }
 
 #[test]
