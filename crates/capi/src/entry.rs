@@ -32,14 +32,20 @@ pub enum Needs {
     Nothing,
 }
 
-/// `number` is the call's place in [`CALLS`].
+/// `number` is the call's place in [`CALLS`]. `origin` is a function, so that only the cold paths
+/// pay for the value.
 #[inline(always)]
-pub fn call(number: u32, origin: Origin, needs: Needs, body: impl FnOnce() -> Result) -> c_int {
+pub fn call(
+    number: u32,
+    origin: impl Fn() -> Origin,
+    needs: Needs,
+    body: impl FnOnce() -> Result,
+) -> c_int {
     if needs == Needs::Init {
         if let Err(error) = runtime::check_running() {
-            return fail(number, origin, error);
+            return fail(number, origin(), error);
         }
-        tracking::enter(number, origin);
+        tracking::enter(number, &origin);
     }
     let result = body();
     if needs == Needs::Init {
@@ -47,7 +53,7 @@ pub fn call(number: u32, origin: Origin, needs: Needs, body: impl FnOnce() -> Re
     }
     match result {
         Ok(()) => MPI_SUCCESS,
-        Err(error) => fail(number, origin, error),
+        Err(error) => fail(number, origin(), error),
     }
 }
 

@@ -19,10 +19,10 @@ pub fn start(monitor: &Monitor) {
 }
 
 #[inline(always)]
-pub fn enter(call: u32, origin: Origin) {
+pub fn enter(call: u32, origin: impl Fn() -> Origin) {
     BEACON.enter(call);
     if IS_RECORDED.load(Relaxed) {
-        record_entry(call, origin);
+        record_entry(call, origin());
     }
 }
 

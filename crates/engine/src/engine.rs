@@ -282,6 +282,12 @@ impl Engine {
     /// other request is left for that function to report, as is a pending one after any death.
     #[inline(always)]
     pub fn wait_for_success(&self, id: RequestId) -> Option<Status> {
+        self.wait_for_first_success(id, 0)
+    }
+
+    /// The same, for a caller that will wait for `more` requests next.
+    #[inline(always)]
+    pub fn wait_for_first_success(&self, id: RequestId, more: usize) -> Option<Status> {
         if id == RequestId::SENT {
             return Some(Status::EMPTY);
         }
@@ -301,7 +307,7 @@ impl Engine {
                     Some(Status { source, tag, bytes, cancelled })
                 },
             );
-            if !is_pending || !self.await_end(id) {
+            if !is_pending || !self.await_end(id, more) {
                 return status;
             }
         }
@@ -309,7 +315,10 @@ impl Engine {
 
     /// False if a process has died instead.
     #[inline(never)]
-    fn await_end(&self, id: RequestId) -> bool {
+    fn await_end(&self, id: RequestId, more: usize) -> bool {
+        if more > 0 {
+            self.with(|state| (0..more.min(BATCH)).all(|_| state.receive_event()));
+        }
         self.wait_state(Focus::Id(id), |state| match state.requests.find(id) {
             Ok(index) if state.requests[index].phase != Phase::Done => {
                 (state.troubled && !state.peers.dead.is_empty()).then_some(false)

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use crate::buffer::Region;
 use crate::coll::Signature;
-use crate::p2p::{Key, Source};
+use crate::p2p::{Key, Presence, Source};
 use crate::task::Task;
 use crate::watch::Keeper;
 use crate::{Error, Failure, Result};
@@ -113,8 +113,7 @@ pub(crate) struct Request {
     pub synchronous: bool,
     /// A standard send that is made to act so.
     pub is_strict: bool,
-    /// A send whose caller waits for it and has nothing else to copy.
-    pub attentive: bool,
+    pub presence: Presence,
     pub keeper: Keeper,
     /// Nobody will take the outcome.
     pub released: bool,
@@ -173,7 +172,7 @@ impl Requests {
             arrival: 0,
             synchronous: false,
             is_strict: false,
-            attentive: false,
+            presence: Presence::Absent,
             released: false,
             stays: false,
             waiter: None,
@@ -184,11 +183,15 @@ impl Requests {
         self.entries.len() as u32 - 1
     }
 
-    /// Fails if the next request could not be given an id.
+    /// Whether the next request could be given an id.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.free.last().map_or(self.entries.len(), |&index| index as usize) < MAX_REQUESTS
+    }
+
     #[inline]
     pub fn check_room(&self) -> Result<()> {
-        let next = self.free.last().map_or(self.entries.len(), |&index| index as usize);
-        if next < MAX_REQUESTS { Ok(()) } else { Err(Error::TooManyRequests) }
+        if self.has_room() { Ok(()) } else { Err(Error::TooManyRequests) }
     }
 
     /// Fails unless the table can grow by `count` and still give each request an id.

@@ -21,7 +21,7 @@ fn bodies_have_the_documented_shape() {
     assert_eq!(
         body(&exports, "MPI_Comm_rank"),
         format!(
-            "crate::entry::call({number}, Origin::Comm(comm), Needs::Init, move || unsafe {{ \
+            "crate::entry::call({number}, move || Origin::Comm(comm), Needs::Init, move || unsafe {{ \
              crate::api::comm_rank(Arg::new(comm, \"comm\"), Out::new(rank, \"rank\")?) }})"
         )
     );
@@ -66,7 +66,7 @@ impl<T> Out<T> {
 
 mod entry {
     use crate::*;
-    pub fn call(_: u32, _: Origin, _: Needs, body: impl FnOnce() -> Result<(), i32>) -> i32 {
+    pub fn call(_: u32, _: impl Fn() -> Origin, _: Needs, body: impl FnOnce() -> Result<(), i32>) -> i32 {
         body().err().unwrap_or(MPI_SUCCESS)
     }
 }

@@ -123,6 +123,11 @@ pub trait Transport: Send {
     /// Whether [`Self::read_direct`] and [`Self::write_direct`] are worth trying on `peer`.
     fn is_direct(&mut self, peer: Process) -> bool;
 
+    /// Whether frames reach `peer` over TCP.
+    fn is_stream(&self, _peer: Process) -> bool {
+        false
+    }
+
     /// Whether `len` bytes move faster as frames, with both ends copying at once, than directly.
     fn favours_frames(&mut self, _peer: Process, _len: usize) -> bool {
         false

@@ -21,14 +21,14 @@ pub fn wait(slot: Out<MPI_Request>, status: StatusArg) -> Result {
 /// The outer error is about the handle, and the inner one is the operation's own.
 #[inline(always)]
 fn wait_for(slot: Out<MPI_Request>, status: StatusOut) -> Result<Result> {
-    if wait_for_success(slot, status) { Ok(Ok(())) } else { wait_for_other(slot, status) }
+    if wait_for_success(slot, status, 0) { Ok(Ok(())) } else { wait_for_other(slot, status) }
 }
 
 /// The common case. Any other request is left as it is.
 #[inline(always)]
-fn wait_for_success(slot: Out<MPI_Request>, status: StatusOut) -> bool {
+fn wait_for_success(slot: Out<MPI_Request>, status: StatusOut, more: usize) -> bool {
     if let Some(id) = request::as_plain(slot.get().get())
-        && let Some(found) = engine().wait_for_success(id)
+        && let Some(found) = engine().wait_for_first_success(id, more)
     {
         slot.set(MPI_REQUEST_NULL);
         status.set(found);
@@ -171,7 +171,7 @@ impl Batch {
     fn wait_for_rest(self, first: usize, statuses: StatusesOut) -> Result {
         let (alarm, len) = (Alarm::default(), self.handles.len());
         self.collect_each((first..len).zip(first..len), statuses, |index, status| {
-            if self.slots.is_some_and(|slots| wait_for_success(slots.at(index), status)) {
+            if self.slots.is_some_and(|slots| wait_for_success(slots.at(index), status, 0)) {
                 return Ok(Ok(()));
             }
             self.until(|| Ok(self.is_settled(index, &alarm)?.then_some(())))?;
@@ -324,7 +324,7 @@ pub fn waitall(count: Arg<c_int>, handles: Handles, statuses: StatusArg) -> Resu
     let (slots, statuses) = (handles.array(len)?, StatusesOut::new(statuses, len)?);
     for index in 0..len {
         let status = statuses.at(index);
-        if !wait_for_success(slots.at(index), status) {
+        if !wait_for_success(slots.at(index), status, len - index - 1) {
             return batch.wait_for_rest(index, statuses);
         }
         status.set_error(MPI_SUCCESS);

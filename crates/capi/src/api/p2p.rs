@@ -6,7 +6,7 @@ use muster_engine::{Buffer, Comm, Mode, RequestId, SendRecv, Source};
 
 use super::prelude::*;
 use crate::check;
-use crate::memory::buffer;
+use crate::memory::{Base, buffer};
 use crate::object::status::StatusOut;
 use crate::object::{buffer, comm, request};
 use crate::table::Ref;
@@ -61,7 +61,7 @@ impl Outgoing {
 /// The blocking, nonblocking and persistent form of each send mode.
 macro_rules! sends {
     ($($send:ident, $isend:ident, $init:ident: $mode:expr;)+) => {$(
-        #[inline(always)]
+        #[inline(never)]
         pub fn $send(
             buf: Input, count: Count, datatype: TypeArg, dest: Rank, tag: Tag, comm: CommArg,
         ) -> Result {
@@ -69,7 +69,7 @@ macro_rules! sends {
             Outgoing::new(buf, count, datatype, dest, tag, &comm)?.send(&comm, $mode)
         }
 
-        #[inline(always)]
+        #[inline(never)]
         pub fn $isend(
             buf: Input, count: Count, datatype: TypeArg, dest: Rank, tag: Tag, comm: CommArg,
             request: RequestOut,
@@ -91,9 +91,53 @@ macro_rules! sends {
 }
 
 sends! {
-    send, isend, send_init: Some(Mode::Standard);
+    send_any, isend_any, send_init: Some(Mode::Standard);
     ssend, issend, ssend_init: Some(Mode::Synchronous);
     bsend, ibsend, bsend_init: None;
+}
+
+#[inline(always)]
+fn try_send(
+    buf: Input,
+    count: Count,
+    datatype: TypeArg,
+    dest: Rank,
+    tag: Tag,
+    comm: CommArg,
+) -> Option<()> {
+    let buffer = Base::from(buf).plain(count.get(), datatype.get())?;
+    engine().try_send(&*comm::ready(comm.get())?, dest.get(), tag.get(), &buffer)
+}
+
+#[inline(always)]
+pub fn send(
+    buf: Input,
+    count: Count,
+    datatype: TypeArg,
+    dest: Rank,
+    tag: Tag,
+    comm: CommArg,
+) -> Result {
+    match try_send(buf, count, datatype, dest, tag, comm) {
+        Some(()) => Ok(()),
+        None => send_any(buf, count, datatype, dest, tag, comm),
+    }
+}
+
+#[inline(always)]
+pub fn isend(
+    buf: Input,
+    count: Count,
+    datatype: TypeArg,
+    dest: Rank,
+    tag: Tag,
+    comm: CommArg,
+    request: RequestOut,
+) -> Result {
+    match try_send(buf, count, datatype, dest, tag, comm) {
+        Some(()) => request.put(request::plain(RequestId::SENT)),
+        None => isend_any(buf, count, datatype, dest, tag, comm, request),
+    }
 }
 
 // A ready send gains nothing from its promise, and need not fail if the promise is broken.
@@ -128,6 +172,25 @@ pub fn recv(
 
 #[inline(always)]
 pub fn irecv(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    request: RequestOut,
+) -> Result {
+    if let Some(buffer) = Base::from(buf).plain(count.get(), datatype.get())
+        && let Some(comm) = comm::ready(comm.get())
+        && let Some(id) = engine().try_irecv(&comm, source.get(), tag.get(), &buffer)
+    {
+        return request.put(request::plain(id));
+    }
+    irecv_any(buf, count, datatype, source, tag, comm, request)
+}
+
+#[inline(never)]
+fn irecv_any(
     buf: Output,
     count: Count,
     datatype: TypeArg,

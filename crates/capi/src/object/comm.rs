@@ -142,6 +142,12 @@ pub fn get(handle: Arg<MPI_Comm>) -> Result<Ref<Comm>> {
     Ok(comm)
 }
 
+/// As [`get`], with no reason.
+#[inline(always)]
+pub fn ready(handle: MPI_Comm) -> Option<Ref<Comm>> {
+    lookup(handle).filter(|comm| comm.is_ready())
+}
+
 /// For calls that run the program's callbacks, or block with no request to keep it alive.
 pub fn hold(handle: Arg<MPI_Comm>) -> Result<Arc<Comm>> {
     Ok(Arc::clone(&*get(handle)?))

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Call, Levels, Reduction, Signature};
 use crate::buffer::Scratch;
-use crate::p2p::{Class, Key, Manner};
+use crate::p2p::{Class, Key, Manner, Presence};
 use crate::state::State;
 use crate::{Buffer, Comm, Engine, Error, Group, Process, Result};
 
@@ -123,10 +123,11 @@ impl<'a> Exchange<'a> {
         Key::new(self.comm.context(), self.class, Some(peer), Some(self.tag))
     }
 
-    fn post(&mut self, to: Process, buffer: &Buffer, attentive: bool) {
+    fn post(&mut self, to: Process, buffer: &Buffer, if_attentive: Presence) {
         self.has_posted = true;
+        let presence = if self.attentive { if_attentive } else { Presence::Absent };
         let (key, manner) =
-            (self.key(to), Manner { attentive, signature: self.signature, ..Manner::default() });
+            (self.key(to), Manner { presence, signature: self.signature, ..Manner::default() });
         if let Some(send) =
             self.engine.with(|state| state.post_send(self.comm, key, buffer, manner))
         {
@@ -136,7 +137,7 @@ impl<'a> Exchange<'a> {
 
     #[inline]
     pub(super) fn post_send(&mut self, to: Process, buffer: &Buffer) {
-        self.post(to, buffer, false);
+        self.post(to, buffer, Presence::Busy);
     }
 
     pub(super) fn post_recv(&mut self, from: Process, buffer: &Buffer) {
@@ -181,7 +182,7 @@ impl<'a> Exchange<'a> {
         to: usize,
         buffer: &Buffer,
     ) -> impl Future<Output = ()> + use<'_, 'a> {
-        self.post(self.member(to), buffer, self.attentive);
+        self.post(self.member(to), buffer, Presence::Idle);
         self.wait()
     }
 

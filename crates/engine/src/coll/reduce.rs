@@ -170,8 +170,39 @@ pub(super) async fn allreduce(
     if x.favours_star(recv.size()) {
         return Box::pin(star::allreduce(x, send, recv, op)).await;
     }
-    let (cube, halve) =
-        (Cube::new(x.size), x.choose(&ALLREDUCE, recv.size()) == Algorithm::Halving);
+    let halve = x.choose(&ALLREDUCE, recv.size()) == Algorithm::Halving;
+    if let Reduction::Predefined(_) = op
+        && !halve
+        && x.size.is_power_of_two()
+        && x.size > 1
+        && recv.size() <= SEGMENT
+    {
+        // The commonest case, with the same messages as below but none of the bookkeeping.
+        let mut spare = None;
+        for distance in distances(x.size) {
+            let (partner, mine) = (x.rank ^ distance, if distance == 1 { send } else { recv });
+            let theirs = match &spare {
+                _ if !mine.is(recv) => recv,
+                Some(spare) => spare,
+                None => &*spare.insert(x.scratch.like(recv, recv.count())?),
+            };
+            x.sendrecv(partner, mine, partner, theirs).await;
+            let (left, right) = if partner < x.rank { (theirs, mine) } else { (mine, theirs) };
+            x.combine(op, left, right, recv);
+        }
+        return Ok(());
+    }
+    Box::pin(any_allreduce(x, send, recv, op, halve)).await
+}
+
+async fn any_allreduce(
+    x: &mut Exchange<'_>,
+    send: &Buffer,
+    recv: &Buffer,
+    op: &Reduction,
+    halve: bool,
+) -> Result<()> {
+    let cube = Cube::new(x.size);
     let Some(corner) = Partial::new(send, recv, op).through_cube(x, cube, halve).await? else {
         x.recv(x.rank + 1, recv).await;
         return Ok(());

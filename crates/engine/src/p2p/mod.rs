@@ -10,6 +10,7 @@ mod peer;
 mod probe;
 mod receive;
 mod send;
+mod shortcut;
 mod unwanted;
 mod wire;
 
@@ -20,8 +21,8 @@ pub(crate) use peer::Peers;
 pub use probe::Message;
 pub(crate) use receive::{Arrival, Envelope};
 pub(crate) use send::Manner;
-pub(crate) use wire::Class;
 pub use wire::Purpose;
+pub(crate) use wire::{Class, Presence};
 
 use crate::buffer::Region;
 use crate::coll::Signature;
@@ -113,8 +114,11 @@ impl Engine {
         buffer: &Buffer,
         mode: Mode,
     ) -> Result<()> {
-        let manner =
-            Manner { synchronous: mode == Mode::Synchronous, attentive: true, ..Manner::default() };
+        let manner = Manner {
+            synchronous: mode == Mode::Synchronous,
+            presence: Presence::Idle,
+            ..Manner::default()
+        };
         match self.with(
             #[inline(always)]
             |state| state.user_send(comm, dest, tag, buffer, manner),

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use muster_transport::{Event, Landing};
 use smallvec::SmallVec;
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, try_transmute};
 
 use super::peer::{Incoming, Outgoing, cost};
-use super::wire::{Header, Kind, Transfer};
+use super::wire::{Header, Kind, Presence, Transfer};
 use super::{Class, Key, Source};
 use crate::buffer::Region;
 use crate::coll::Signature;
@@ -54,7 +54,7 @@ impl Envelope {
 struct Announcement {
     send: u32,
     address: u64,
-    attentive: bool,
+    presence: Presence,
 }
 
 enum Body {
@@ -126,12 +126,12 @@ impl State {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn post_receive(&mut self, comm: u32, pattern: Key, buffer: &Buffer) -> u32 {
         self.post_signed_receive(comm, pattern, Signature::NONE, buffer)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn post_signed_receive(
         &mut self,
         comm: u32,
@@ -329,7 +329,8 @@ impl State {
             Kind::Announce => {
                 let envelope = Envelope::new(from, &header, len, serial);
                 let Transfer { send, address, .. } = transfer;
-                let announcement = Announcement { send, address, attentive: header.number != 0 };
+                let presence = try_transmute!(header.number).unwrap_or_default();
+                let announcement = Announcement { send, address, presence };
                 if let Some(receive) = self.posted.take(envelope.key) {
                     self.bind(envelope, receive);
                     self.fetch(envelope, announcement, receive);
@@ -371,7 +372,7 @@ impl State {
     /// Gets the data of an announced message: by a direct copy if it can, and from both ends at
     /// once if the sender is only waiting anyway.
     fn fetch(&mut self, envelope: Envelope, announcement: Announcement, receive: u32) {
-        let Announcement { send, address, attentive } = announcement;
+        let Announcement { send, address, presence } = announcement;
         let from = envelope.key.process();
         let request = &mut self.requests[receive];
         let wanted = request.status.bytes;
@@ -383,14 +384,14 @@ impl State {
             len: range.len() as u64,
             address,
         };
-        let both_copy = attentive && !self.config.crowded;
+        let presence = if self.config.crowded { Presence::Absent } else { presence };
         let local = request.region.address().filter(|_| {
             wanted >= self.config.direct_threshold
                 && address != 0
-                && !(both_copy && self.transport.favours_frames(from, wanted))
+                && (presence == Presence::Absent || !self.transport.favours_frames(from, wanted))
                 && self.transport.is_direct(from)
         });
-        let shared = local.filter(|_| both_copy && wanted > 1);
+        let shared = local.filter(|_| presence == Presence::Idle && wanted > 1);
         let own = if shared.is_some() { wanted / 2 } else { wanted };
         if let Some(local) = shared {
             self.send_control(from, Kind::Ask, part(own..wanted, local));

@@ -6,7 +6,7 @@ use muster_transport::{Landing, MIN_FRAGMENT};
 use zerocopy::IntoBytes;
 
 use super::peer::{Outgoing, cost};
-use super::wire::{Header, Kind, Transfer};
+use super::wire::{Header, Kind, Presence, Transfer};
 use super::{Class, Key};
 use crate::buffer::Region;
 use crate::coll::Signature;
@@ -15,13 +15,15 @@ use crate::request::Phase;
 use crate::state::State;
 use crate::{Buffer, Comm, Error, Process, Role};
 
+/// Over TCP the round trip of an announcement costs as much as copying 128 KiB.
+const TCP_EAGERNESS: usize = 4;
+
 /// How a send behaves.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Manner {
     /// It must not complete before it is matched.
     pub synchronous: bool,
-    /// Its caller waits for it and has nothing else to copy.
-    pub attentive: bool,
+    pub presence: Presence,
     /// It is the copy that a buffered send has made.
     pub is_buffered: bool,
     pub signature: Signature,
@@ -43,24 +45,40 @@ impl State {
         buffer: &Buffer,
         manner: Manner,
     ) -> Option<u32> {
+        let is_sent = !manner.synchronous && self.send_at_once(comm, key, buffer, manner.signature);
+        (!is_sent).then(|| self.queue_send(comm, key, buffer, manner))
+    }
+
+    /// Sends a message of one frame with no request, if nothing is in its way.
+    #[inline(always)]
+    pub(super) fn send_at_once(
+        &mut self,
+        comm: &Comm,
+        key: Key,
+        buffer: &Buffer,
+        signature: Signature,
+    ) -> bool {
         let (to, size) = (key.process(), buffer.size());
         let peer = self.peers.get(to);
-        if size <= self.small
-            && !manner.synchronous
+        let is_sent = size <= self.small
             && !self.troubled
             && peer.outbox.is_empty()
             && peer.credit >= cost(size)
             && buffer.send(
                 &mut *self.transport,
                 to,
-                &envelope(Kind::Eager, key, (comm, manner.signature), size as u32).encode(),
-            )
-        {
+                &envelope(Kind::Eager, key, (comm, signature), size as u32).encode(),
+            );
+        if is_sent {
             peer.credit -= cost(size);
             peer.sent += 1;
-            return None;
         }
-        Some(self.queue_send(comm, key, buffer, manner))
+        is_sent
+    }
+
+    fn is_eager_size(&self, to: Process, size: usize) -> bool {
+        let limit = self.config.eager_limit;
+        size <= limit || size <= limit * TCP_EAGERNESS && self.transport.is_stream(to)
     }
 
     #[inline(never)]
@@ -74,7 +92,7 @@ impl State {
             return send;
         }
         let request = &mut self.requests[send];
-        (request.synchronous, request.attentive) = (manner.synchronous, manner.attentive);
+        (request.synchronous, request.presence) = (manner.synchronous, manner.presence);
         request.signature = manner.signature;
         request.is_strict = self.is_strict
             && !manner.is_buffered
@@ -88,7 +106,7 @@ impl State {
     /// Reads credit that has come back, if a small message needs it. A process that only sends
     /// has no other reason to look, and would wait for a receive though its peer has room.
     fn collect_credit(&mut self, to: Process, size: usize) {
-        if size <= self.config.eager_limit && cost(size) <= self.peers.allowance {
+        if self.is_eager_size(to, size) && cost(size) <= self.peers.allowance {
             for _ in 0..BATCH {
                 if self.peers.get(to).credit >= cost(size) || !self.receive_event() {
                     break;
@@ -196,7 +214,7 @@ impl State {
         let comm = (&*self.comms[request.comm].comm, request.signature);
         let eager = !request.synchronous
             && !request.is_strict
-            && size <= self.config.eager_limit
+            && self.is_eager_size(to, size)
             && self.peers.get(to).credit >= cost(size);
         if eager {
             let header = envelope(Kind::Eager, key, comm, size as u32);
@@ -204,7 +222,7 @@ impl State {
             self.peers.get(to).credit -= if sent { cost(size) } else { 0 };
             return sent;
         }
-        let header = envelope(Kind::Announce, key, comm, request.attentive.into());
+        let header = envelope(Kind::Announce, key, comm, request.presence as u32);
         let address = request.region.address().unwrap_or(0);
         let transfer = Transfer { send, len: size as u64, address, ..Transfer::default() };
         let sent = self.emit(to, header, transfer.as_bytes());

@@ -62,7 +62,7 @@ pub(super) enum Kind {
     /// Bytes at the offset `context` for the receive `number`.
     Data,
     /// An envelope for `len` bytes that `send` holds, at `address` if they have no gaps. `number`
-    /// is 1 if the sender has time to do some of the copying.
+    /// is the sender's [`Presence`].
     Announce,
     /// The receiver has fetched, or does not want, `len` bytes of `send`.
     Taken,
@@ -82,6 +82,19 @@ pub(super) enum Kind {
     /// The receiver has lent room for the first `len` bytes of `send`, at `address` under the key
     /// `context`.
     Offer,
+}
+
+/// How much a sender can do for a message that it has announced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, TryFromBytes)]
+#[repr(u32)]
+pub(crate) enum Presence {
+    /// It may have left MPI.
+    #[default]
+    Absent,
+    /// It stays until the message has gone, but has others to copy too.
+    Busy,
+    /// It waits for this message alone.
+    Idle,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -174,11 +174,11 @@ impl Window {
     }
 
     #[inline]
-    #[inline]
     fn is_passive(&self) -> bool {
         self.epoch.get() == Epoch::LockAll || self.locks.load(Relaxed) > 0
     }
 
+    #[inline]
     fn check_passive(&self) -> Result<()> {
         ensure(self.is_passive(), "no target is locked")
     }
@@ -444,6 +444,10 @@ impl Window {
     pub fn free(self) -> Result<()> {
         let mut result = if self.comm.is_stopped() { self.release_all() } else { Ok(()) };
         result = result.and(self.barrier(Call::WinFree));
+        if result.is_err() && self.may_attach {
+            // A member that has not heard of it may still have the kernel copy into this memory.
+            std::mem::forget(Arc::clone(&self.exposed));
+        }
         // Members that are still using the window must not wait for this one.
         if result.is_err() || self.server.is_some() && self.request_stop().is_err() {
             self.engine.revoke(&self.comm);

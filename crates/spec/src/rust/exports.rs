@@ -44,7 +44,7 @@ fn export(number: usize, form: Form, target: Form, all_names: &[&str]) -> String
         let closure = format!("move || unsafe {{ {callee}({wrapped}) }}");
         let needs = if form.function.anytime { "Nothing" } else { "Init" };
         format!(
-            "crate::entry::call({number}, Origin::{}, Needs::{needs}, {closure})",
+            "crate::entry::call({number}, move || Origin::{}, Needs::{needs}, {closure})",
             origin(form, all_names)
         )
     };

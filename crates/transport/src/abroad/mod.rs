@@ -257,6 +257,10 @@ impl Transport for Abroad {
         !peer.is_foreign() && self.home.is_direct(peer)
     }
 
+    fn is_stream(&self, peer: Process) -> bool {
+        peer.is_foreign() || self.home.is_stream(peer)
+    }
+
     fn favours_frames(&mut self, peer: Process, len: usize) -> bool {
         !peer.is_foreign() && self.home.favours_frames(peer, len)
     }

@@ -146,6 +146,10 @@ impl<W: Wire> Transport for Mixed<W> {
         self.routes.near(peer).is_some_and(|near| self.near.is_direct(near))
     }
 
+    fn is_stream(&self, peer: Process) -> bool {
+        self.routes.near(peer).is_none() && self.far.wire.is_stream()
+    }
+
     fn favours_frames(&mut self, peer: Process, len: usize) -> bool {
         self.routes.near(peer).is_some_and(|near| self.near.favours_frames(near, len))
     }

@@ -21,6 +21,10 @@ pub struct Occasion {
 pub trait Wire: Send {
     fn fragment(&self) -> usize;
 
+    fn is_stream(&self) -> bool {
+        false
+    }
+
     fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]>;
 
     fn commit(&mut self, to: Process, header: &Header);

@@ -362,6 +362,10 @@ impl Wire for Tcp {
         MAX_PAYLOAD
     }
 
+    fn is_stream(&self) -> bool {
+        true
+    }
+
     fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]> {
         self.reserved = len;
         self.has_room(to).then(|| &mut self.staging[HEAD..HEAD + len])
