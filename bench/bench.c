@@ -1,10 +1,11 @@
 /* The benchmark that `cargo xtask bench` builds with each MPI.
  *
- * Usage: bench DIRECTORY single|multiple
+ * Usage: bench [DIRECTORY single|multiple]
  *
  * Every rank connects to the driver's socket in DIRECTORY and sleeps there. For each line
  * "KERNEL BYTES" it runs that kernel for some milliseconds and answers with microseconds per
- * operation. So all the MPIs stay up, and take turns faster than the machine's state drifts. */
+ * operation. So all the MPIs stay up, and take turns faster than the machine's state drifts.
+ * With no arguments it only starts and ends MPI. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <mpi.h>
@@ -323,10 +324,8 @@ int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, wanted, &provided);
     MPI_Comm parents;
     MPI_Comm_get_parent(&parents);
-    if (parents != MPI_COMM_NULL) {
-        merge_and_part(&parents, 1);
-        return MPI_Finalize();
-    }
+    if (parents != MPI_COMM_NULL) merge_and_part(&parents, 1);
+    if (argc == 1) return MPI_Finalize();
     require(argc == 3 && provided >= wanted && !chdir(argv[1]), "bad arguments");
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);

@@ -1,6 +1,6 @@
 //! Messages from one rank to another.
 
-use muster_engine::{Mode, SendRecv};
+use muster_engine::{Mode, RequestId, SendRecv};
 
 use crate::data::count;
 use crate::error::ensure;
@@ -110,7 +110,8 @@ impl Comm {
     #[track_caller]
     pub fn send<T: Plain>(&self, data: &[T], dest: usize, tag: i32) -> Result {
         let _visit = self.visit(Call::Send);
-        self.send_as(Mode::Standard, data, dest, tag)
+        self.try_send(data, dest, tag)
+            .map_or_else(|| self.send_as(Mode::Standard, data, dest, tag), Ok)
     }
 
     /// As [`Self::send`], but always waits for the receive to begin.
@@ -120,7 +121,15 @@ impl Comm {
         self.send_as(Mode::Synchronous, data, dest, tag)
     }
 
+    /// `None` if it has done nothing.
     #[inline(always)]
+    fn try_send<T: Plain>(&self, data: *const [T], dest: usize, tag: i32) -> Option<()> {
+        // SAFETY: both callers hold the items, which are only read, and not after this returns.
+        let buffer = unsafe { describe(data.cast_mut(), None) };
+        enter().ok()?.try_send(&self.raw, dest.try_into().ok()?, tag, &buffer)
+    }
+
+    #[inline(never)]
     fn send_as<T: Plain>(&self, mode: Mode, data: &[T], dest: usize, tag: i32) -> Result {
         let (dest, tag) = (self.dest(dest)?, check_tag(tag)?);
         // SAFETY: a blocking send only reads, and has ended when it returns.
@@ -220,9 +229,17 @@ impl Comm {
     /// [`Self::send`] that does not block.
     #[inline]
     #[track_caller]
-    pub fn isend<B: Buffer>(&self, data: B, dest: usize, tag: i32) -> Result<Request<Transfer<B>>> {
+    pub fn isend<B: Buffer>(
+        &self,
+        mut data: B,
+        dest: usize,
+        tag: i32,
+    ) -> Result<Request<Transfer<B>>> {
         let _visit = self.visit(Call::Isend);
-        self.isend_as(Mode::Standard, data, dest, tag)
+        match self.try_send(data.items(), dest, tag) {
+            Some(()) => Ok(Request::new(Transfer(data), RequestId::SENT)),
+            None => self.isend_as(Mode::Standard, data, dest, tag),
+        }
     }
 
     /// [`Self::ssend`] that does not block.
@@ -237,7 +254,7 @@ impl Comm {
         self.isend_as(Mode::Synchronous, data, dest, tag)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn isend_as<B: Buffer>(
         &self,
         mode: Mode,
@@ -265,7 +282,16 @@ impl Comm {
         let (engine, (source, tag)) = (enter()?, self.pattern(source, tag)?);
         // SAFETY: the buffer is writable, and the request keeps it.
         let buffer = unsafe { describe(room.items(), None) };
-        let id = engine.irecv(&self.raw, source, tag, &buffer)?;
+        let id = match (source, tag) {
+            (muster_engine::Source::Rank(rank), Some(tag)) => {
+                engine.try_irecv(&self.raw, rank as i32, tag, &buffer)
+            }
+            _ => None,
+        };
+        let id = match id {
+            Some(id) => id,
+            None => crate::error::aside(|| engine.irecv(&self.raw, source, tag, &buffer))?,
+        };
         Ok(Request::new(Receive(room), id))
     }
 }

@@ -103,7 +103,8 @@ impl Ledger {
         without_unwinding(|| {
             while let Some(ticket) = tickets.next() {
                 let is_plain = ticket.failure.is_none() && !is_finished();
-                if !is_plain || engine().wait_for_success(ticket.id).is_none() {
+                if !is_plain || engine().wait_for_first_success(ticket.id, tickets.len()).is_none()
+                {
                     return wait_for_unattended(std::iter::once(ticket).chain(tickets));
                 }
             }

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::mpi::Mpi;
 use super::rows::Row;
+use crate::workspace::execute;
 
 const LIMIT: Duration = Duration::from_secs(120);
 
@@ -26,6 +27,13 @@ fn read_line(rank: &mut BufReader<UnixStream>) -> Result<String> {
     let mut line = String::new();
     ensure!(rank.read_line(&mut line)? > 0, "a rank has ended");
     Ok(line)
+}
+
+/// The microseconds of a job that does nothing.
+pub fn time_launch(mpi: &Mpi, row: &Row) -> Result<f64> {
+    let (mut launch, start) = (mpi.launch(row.ranks, row.setup), Instant::now());
+    execute(launch.env("MPIEXEC_TIMEOUT", LIMIT.as_secs().to_string()).stdin(Stdio::null()))?;
+    Ok(1e6 * start.elapsed().as_secs_f64())
 }
 
 impl Job {

@@ -4,18 +4,17 @@ mod job;
 mod mpi;
 mod report;
 mod rows;
+mod sweep;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use job::Job;
-use mpi::Mpi;
+use mpi::{Mpi, RIVALS};
 use rows::{Row, Section};
-
-/// Rounds of the rows that take about a second each.
-const SLOW_ROUNDS: usize = 9;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +27,9 @@ pub struct Args {
     /// Ask for MPI_THREAD_MULTIPLE
     #[arg(long)]
     multiple: bool,
+    /// Measure ping-pongs from 0 B to 64 MiB, and write their plots to this directory
+    #[arg(long, value_name = "DIRECTORY", conflicts_with = "rows")]
+    sweep: Option<PathBuf>,
 }
 
 /// A row's microseconds in each round, for each MPI. Only Muster's job measures the hardware.
@@ -35,20 +37,34 @@ type Samples = Vec<Vec<f64>>;
 
 pub fn main(args: &Args) -> Result<()> {
     let mpis = Mpi::build_all()?;
-    let rows = if args.rows.is_empty() { rows::standard() } else { args.rows.clone() };
+    let rows = match args.sweep {
+        Some(_) => sweep::rows(),
+        None if args.rows.is_empty() => rows::standard(),
+        None => args.rows.clone(),
+    };
     let mut jobs = BTreeMap::new();
     let mut samples: Vec<Samples> = vec![vec![Vec::new(); mpis.len()]; rows.len()];
     eprint!("Measuring {} rounds ", args.rounds);
     for round in 0..usize::from(args.rounds) {
         eprint!(".");
         for (row, samples) in rows.iter().zip(&mut samples) {
-            if round >= SLOW_ROUNDS && row.is_slow() {
+            if round >= row.most_rounds() {
                 continue;
             }
-            let most = if row.section == Section::Hardware { 1 } else { mpis.len() };
+            let most = if row.section == Section::Hardware {
+                1
+            } else if args.sweep.is_some() {
+                RIVALS
+            } else {
+                mpis.len()
+            };
             let takers = Vec::from_iter((0..most).filter(|&it| mpis[it].measures(row)));
             // Each MPI goes first equally often.
             for &taker in takers.iter().cycle().skip(round).take(takers.len()) {
+                if row.is_launch() {
+                    samples[taker].push(job::time_launch(&mpis[taker], row)?);
+                    continue;
+                }
                 let start = || Job::start(&mpis[taker], row, args.multiple);
                 let job = match jobs.entry((taker, row.ranks, row.setup)) {
                     _ if row.kills() => &mut start()?,
@@ -60,9 +76,9 @@ pub fn main(args: &Args) -> Result<()> {
         }
     }
     eprintln!();
-    let rust = Vec::from_iter(samples.iter_mut().filter_map(Vec::pop));
-    let [names @ .., _] = mpis.map(|mpi| mpi.name);
-    print!("{}", report::table(&names, &rows, &samples));
-    print!("{}", report::rust_table(&rows, &samples, &rust));
-    Ok(())
+    let variants = Vec::from_iter(samples.iter_mut().map(|samples| samples.split_off(RIVALS)));
+    let names = Vec::from_iter(mpis.iter().map(Mpi::title));
+    print!("{}", report::table(&names[..RIVALS], &rows, &samples));
+    print!("{}", report::variants(&names[RIVALS..], &rows, &samples, &variants));
+    args.sweep.as_ref().map_or(Ok(()), |it| sweep::plot(it, &names[..RIVALS], &rows, &samples))
 }

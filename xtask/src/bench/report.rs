@@ -3,7 +3,7 @@
 use super::Samples;
 use super::rows::{Row, Section, Setup};
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
@@ -30,23 +30,27 @@ fn line(title: &str, cells: Vec<String>) -> String {
     format!("| {title:36} |{cells}\n")
 }
 
-fn head(names: &[&str]) -> String {
-    line("Median, µs", names.iter().chain(&["Ratio"]).map(|&name| name.into()).collect())
-        + &line(&"-".repeat(36), vec!["-------:".into(); names.len() + 1])
+fn head(title: &str, names: &[&str]) -> String {
+    line(title, names.iter().map(|&name| name.into()).collect())
+        + &line(&"-".repeat(36), vec!["-------:".into(); names.len()])
 }
 
-/// The rows that the Rust API has times for, beside those of Muster's C API.
-pub fn rust_table(rows: &[Row], samples: &[Samples], rust: &[Vec<f64>]) -> String {
-    let measured = rows.iter().zip(samples).zip(rust).filter(|(_, rust)| !rust.is_empty());
-    let lines = String::from_iter(measured.map(|((row, samples), rust)| {
-        let cells = [median(rust.clone()), median(samples[0].clone()), over(rust, &samples[0])];
-        line(&row.title, cells.map(figure).into())
+/// The times of Muster's variants over its own, on the rows that any has measured.
+pub fn variants(names: &[&str], rows: &[Row], samples: &[Samples], variants: &[Samples]) -> String {
+    let all = rows.iter().zip(samples).zip(variants);
+    let measured = all.filter(|(_, variants)| variants.iter().any(|times| !times.is_empty()));
+    let lines = String::from_iter(measured.map(|((row, samples), variants)| {
+        line(&row.title, variants.iter().map(|times| figure(over(times, &samples[0]))).collect())
     }));
-    if lines.is_empty() { lines } else { format!("\n{}{lines}", head(&["Rust API", "C API"])) }
+    if lines.is_empty() {
+        lines
+    } else {
+        format!("\n{}{lines}", head("Over C with the defaults", names))
+    }
 }
 
 pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
-    let mut text = head(names);
+    let mut text = head("Median, µs", &[names, &["Ratio"]].concat());
     let measured = || rows.iter().zip(samples);
     for (row, samples) in measured() {
         let medians = samples.iter().map(|times| median(times.clone()));
@@ -118,10 +122,11 @@ mod tests {
     }
 
     #[test]
-    fn the_rust_api_is_set_against_our_own_c_api() {
+    fn variants_are_set_against_our_own_c_api() {
         let rows = ["dup:0", "barrier:0"].map(|row| row.parse().unwrap());
         let samples = [(); 2].map(|()| vec![vec![4.0], vec![1.0]]);
-        let text = rust_table(&rows, &samples, &[vec![], vec![3.0]]).replace(' ', "");
-        assert!(text.ends_with(":|\n|barrier:0|3.00|4.00|0.750|\n"), "{text}");
+        let others = [vec![vec![], vec![]], vec![vec![3.0], vec![]]];
+        let text = variants(&["A", "B"], &rows, &samples, &others).replace(' ', "");
+        assert!(text.ends_with(":|\n|barrier:0|0.750||\n"), "{text}");
     }
 }

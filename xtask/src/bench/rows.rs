@@ -38,8 +38,19 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn is_slow(&self) -> bool {
-        matches!(&*self.kernel, "idle" | "spawn" | "kill") || self.section == Section::Files
+    /// Slow rows take about a second a round, and the peers take several to launch many ranks.
+    pub fn most_rounds(&self) -> usize {
+        match &*self.kernel {
+            "launch" if self.ranks > 8 => 3,
+            "idle" | "spawn" | "kill" | "launch" => 9,
+            "write" | "read" if self.bytes < 1024 => 9,
+            _ => usize::MAX,
+        }
+    }
+
+    /// It is a whole job that does nothing.
+    pub fn is_launch(&self) -> bool {
+        self.kernel == "launch"
     }
 
     /// The last rank dies, so the job serves only once.
@@ -106,6 +117,8 @@ pub fn standard() -> Vec<Row> {
         ("Spawn, merge and disconnect", "spawn:0"),
         ("Barrier, 8 ranks", "barrier:0:8"),
         ("Allreduce 8 B, 8 ranks", "allreduce:8:8"),
+        ("Launch, Init and Finalize", "launch:0"),
+        ("Launch, Init and Finalize, 64 ranks", "launch:0:64"),
         ("CPU time while waiting 1 s", "idle:0"),
         ("Agree", "agree:0"),
         ("Agree, 8 ranks", "agree:0:8"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Manner, Source};
+use super::{Manner, Presence, Source};
 use crate::buffer::Scratch;
 use crate::{Buffer, Comm, Engine, Outcome, RequestId, Result};
 
@@ -21,7 +21,7 @@ pub struct SendRecv {
 impl Engine {
     pub fn sendrecv(&self, comm: &Comm, call: &SendRecv) -> Result<Outcome> {
         let mut scratch = Scratch::default();
-        let (send, receive) = self.post_both(comm, call, &mut scratch)?;
+        let (send, receive) = self.post_both(comm, call, Presence::Busy, &mut scratch)?;
         let received = self.wait_index(receive);
         let failure = send.and_then(|send| self.wait_index(send).failure);
         Ok(Outcome { failure: received.failure.or(failure), ..received })
@@ -31,7 +31,7 @@ impl Engine {
         let (engine, mut scratch) = (Arc::clone(self), Scratch::default());
         // Once the halves are posted there must be a request to hold their memory.
         self.with(|state| state.requests.check_room_for(3))?;
-        let (send, receive) = self.post_both(comm, &call, &mut scratch)?;
+        let (send, receive) = self.post_both(comm, &call, Presence::Absent, &mut scratch)?;
         let generation = self.with(|state| {
             state.requests[receive].stays = true;
             state.requests[receive].generation
@@ -51,6 +51,7 @@ impl Engine {
         &self,
         comm: &Comm,
         call: &SendRecv,
+        presence: Presence,
         scratch: &mut Scratch,
     ) -> Result<(Option<u32>, u32)> {
         let outgoing = match &call.send {
@@ -58,7 +59,8 @@ impl Engine {
             None => &scratch.packed(&call.recv)?,
         };
         Ok(self.with(|state| {
-            let send = state.user_send(comm, call.dest, call.send_tag, outgoing, Manner::default());
+            let manner = Manner { presence, ..Manner::default() };
+            let send = state.user_send(comm, call.dest, call.send_tag, outgoing, manner);
             (send, state.user_receive(comm, call.source, call.recv_tag, &call.recv))
         }))
     }

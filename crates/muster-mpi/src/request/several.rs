@@ -67,7 +67,9 @@ impl<O: Operation> Request<O> {
 fn complete_all<O: Operation>(mut requests: &mut [Request<O>]) -> Result {
     let mut mishaps = 0;
     while let Some((first, rest)) = requests.split_first_mut() {
-        if let Some(status) = first.id_to_await().and_then(|id| engine().wait_for_success(id)) {
+        if let Some(status) =
+            first.id_to_await().and_then(|id| engine().wait_for_first_success(id, rest.len()))
+        {
             first.end(Ok(status));
         }
         while !first.is_over() {
