@@ -71,7 +71,8 @@ impl Engine {
         let patience = Patience::new(transport.doorbell(), &config);
         let mut hosts = (0..config.world_size as u32).map(|it| transport.host(Process(it)));
         let spans_hosts = hosts.any(|host| host != transport.host(config.process));
-        let mut state = State::new(transport, config);
+        let is_one_crowd = config.crowded && !spans_hosts;
+        let mut state = State::new(transport, config, is_one_crowd);
         let (world, own) = state.predefined_comms();
         Self {
             state: Lock::new(state),
@@ -80,7 +81,7 @@ impl Engine {
             completions: Completions::default(),
             config,
             spans_hosts: spans_hosts.into(),
-            is_one_crowd: config.crowded && !spans_hosts,
+            is_one_crowd,
             has_lingering: false.into(),
             world,
             own,

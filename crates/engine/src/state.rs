@@ -44,6 +44,8 @@ pub(crate) struct State {
     /// A collective may have failed, and so have left messages.
     pub excuses_leftovers: bool,
     pub is_finalizing: bool,
+    /// As the engine's.
+    pub is_one_crowd: bool,
     /// The job goes on after a death.
     pub expects_deaths: bool,
     /// A mismatch that may be due to a death of which this process has yet to hear.
@@ -51,7 +53,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(transport: Box<dyn Transport>, config: Config) -> Self {
+    pub fn new(transport: Box<dyn Transport>, config: Config, is_one_crowd: bool) -> Self {
         Self {
             small: transport.fragment(config.process, 0).min(config.eager_limit),
             peers: Peers::new(&config),
@@ -73,6 +75,7 @@ impl State {
             checks_collectives: true,
             excuses_leftovers: false,
             is_finalizing: false,
+            is_one_crowd,
             expects_deaths: false,
             withheld: None,
             transport,

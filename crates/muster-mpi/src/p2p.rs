@@ -290,7 +290,7 @@ impl Comm {
         };
         let id = match id {
             Some(id) => id,
-            None => crate::error::aside(|| engine.irecv(&self.raw, source, tag, &buffer))?,
+            None => engine.irecv(&self.raw, source, tag, &buffer)?,
         };
         Ok(Request::new(Receive(room), id))
     }

@@ -71,7 +71,7 @@ impl Job {
             unexpected_limit: ranks * [0, 1000, 1 << 20, 1 << 20][rng.usize(..4)],
             direct_threshold: [1, 64, 1024][rng.usize(..3)],
             spin_time: Duration::ZERO,
-            crowded: false,
+            crowded: seed % 3 == 1,
             algorithm: None,
         };
         Self { seed, config, conditions: Conditions::draw(&mut rng), fault: None }

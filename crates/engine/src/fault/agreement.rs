@@ -201,7 +201,7 @@ impl State {
         let is_dead = |process| self.peers.is_dead(process);
         let (me, is_pair) = (self.config.process, roster.len() == 2);
         let &mut (parent, ref children) = neighbours.get_or_insert_with(|| {
-            let tree = Tree { roster, me, is_dead };
+            let tree = Tree::new(roster, me, self.is_one_crowd, is_dead);
             let others = (0..2).map(|place| roster.process(place)).filter(|&it| it != me);
             match is_pair {
                 true => (None, others.filter(|&it| !is_dead(it)).collect()),

@@ -99,7 +99,7 @@ impl State {
             return;
         };
         let is_dead = |process| self.peers.is_dead(process);
-        let tree = Tree { roster, me: self.config.process, is_dead };
+        let tree = Tree::new(roster, self.config.process, self.is_one_crowd, is_dead);
         let (parent, mut silent) = (tree.parent(), tree.children());
         silent.retain(|child| !heard.contains(child));
         if !silent.is_empty() {

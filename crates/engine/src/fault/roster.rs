@@ -39,17 +39,26 @@ impl Roster {
     }
 }
 
-/// A binary tree over the places, as one process sees it. The children of the dead go to their
+/// A tree over the places, as one process sees it. The children of the dead go to their
 /// nearest living ancestor, or else to the root, which is the first of the living.
 ///
 /// Views differ while news of a death spreads, but no view ever goes round a living process.
 pub(super) struct Tree<'a, F> {
-    pub roster: &'a Roster,
-    pub me: Process,
-    pub is_dead: F,
+    roster: &'a Roster,
+    me: Process,
+    is_dead: F,
+    /// The children of each place.
+    arity: usize,
 }
 
-impl<F: Fn(Process) -> bool> Tree<'_, F> {
+impl<'a, F: Fn(Process) -> bool> Tree<'a, F> {
+    /// It is binary, unless its members take turns on too few CPUs, where each level costs a turn.
+    pub fn new(roster: &'a Roster, me: Process, is_one_crowd: bool, is_dead: F) -> Self {
+        let mut members = roster.0.iter().flat_map(Group::processes);
+        let arity = if is_one_crowd && !members.any(Process::is_foreign) { 8 } else { 2 };
+        Self { roster, me, is_dead, arity }
+    }
+
     fn living(&self, place: usize) -> Option<Process> {
         Some(self.roster.process(place)).filter(|&process| !(self.is_dead)(process))
     }
@@ -61,19 +70,22 @@ impl<F: Fn(Process) -> bool> Tree<'_, F> {
     /// `None` at the root.
     pub fn parent(&self) -> Option<Process> {
         let place = self.own_place();
-        let above = |&place: &usize| Some(place.checked_sub(1)? / 2);
+        let above = |&place: &usize| Some(place.checked_sub(1)? / self.arity);
         let ancestors = std::iter::successors(above(&place), above);
         ancestors.chain(0..place).find_map(|place| self.living(place))
     }
 
     pub fn children(&self) -> Processes {
         let (place, mut children) = (self.own_place(), Processes::new());
-        self.add_topmost(2 * place + 1, &mut children);
-        self.add_topmost(2 * place + 2, &mut children);
+        self.add_below(place, &mut children);
         if place > 0 && self.parent().is_none() {
             self.add_topmost(0, &mut children);
         }
         children
+    }
+
+    fn add_below(&self, place: usize, found: &mut Processes) {
+        (1..=self.arity).for_each(|child| self.add_topmost(self.arity * place + child, found));
     }
 
     /// Adds the living process at `place`, or else the topmost living ones below it, but not this.
@@ -84,7 +96,7 @@ impl<F: Fn(Process) -> bool> Tree<'_, F> {
         match self.living(place) {
             Some(process) if process == self.me => {}
             Some(process) => found.push(process),
-            None => (1..=2).for_each(|child| self.add_topmost(2 * place + child, found)),
+            None => self.add_below(place, found),
         }
     }
 }

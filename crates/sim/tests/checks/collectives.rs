@@ -11,11 +11,10 @@ use crate::calls::{Call, perform, sum};
 use crate::model::{Case, Kind};
 use crate::{hash, world_or_inter};
 
-/// Five seeds in a row force each algorithm, and then none. Every third has too few CPUs.
+/// Five seeds in a row force each algorithm, and then none.
 pub fn job(seed: u64, ranks: usize) -> Job {
     let mut job = Job::new(seed, ranks);
     job.config.algorithm = Algorithm::ALL.get(seed as usize % 5).copied();
-    job.config.crowded = seed % 3 == 1;
     job
 }
 

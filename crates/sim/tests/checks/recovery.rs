@@ -64,13 +64,19 @@ async fn recover(rank: &Rank, ledger: &Ledger, mut comm: Arc<Comm>) {
 }
 
 /// For 2 to 6 ranks and both kinds of communicator, kills each rank and each pair at every
-/// boundary, those that the other's death adds included.
+/// boundary, those that the other's death adds included. Then again for 3 to 5 ranks on too few
+/// CPUs, which have flatter trees.
 fn at_every_boundary(seeds: u64, run: impl Fn(&Job, bool, &[Kill]) -> Ending) {
     let runs = std::cell::Cell::new(0);
-    each_seed(0..10 * seeds, |seed| {
-        let (ranks, inter) = (2 + seed as u32 % 5, seed / 5 % 2 == 1);
+    each_seed(0..10 * seeds + 6, |seed| {
+        let (ranks, inter, crowded) = match seed.checked_sub(10 * seeds) {
+            None => (2 + seed as u32 % 5, seed / 5 % 2 == 1, false),
+            Some(extra) => (3 + extra as u32 % 3, extra >= 3, true),
+        };
         for (a, b) in (0..ranks).flat_map(|a| (a..ranks).map(move |b| (a, b))) {
             let mut job = Job::new(hash(&[seed, a.into(), b.into()]) >> 8, ranks as usize);
+            job.config.crowded = crowded;
+            job.conditions.hosts = if crowded { 1 } else { job.conditions.hosts };
             // Single deaths also cut messages short. For pairs that would be too many runs.
             if a != b {
                 job.conditions.fragment = 4096;
