@@ -37,7 +37,7 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<()> {
     libfabric_2()?;
     let mut tests = cargo();
-    tests.args(["test", "--workspace"]).env(PREFIX_VARIABLE, stage()?);
+    tests.args(["test", "--workspace", "--no-fail-fast"]).env(PREFIX_VARIABLE, stage()?);
     execute(tests.envs(args.all_transports.then_some((TRANSPORTS_VARIABLE, ALL_TRANSPORTS))))?;
 
     // Other flags rebuild everything, so the models get a target directory of their own.

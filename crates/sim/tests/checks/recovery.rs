@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 
 use muster_datatype::Basic;
-use muster_engine::coll::Collective;
 use muster_engine::{Comm, Error, Mode, Process, Source};
 use muster_sim::{Ending, Job, Kill, Layout, Rank, each_seed};
 
