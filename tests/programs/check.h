@@ -3,6 +3,7 @@
 #ifndef CHECK_H
 #define CHECK_H
 
+#include <dirent.h>
 #include <mpi.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -64,6 +65,16 @@ static inline int world_size(void)
     int size;
     CHECK_OK(MPI_Comm_size(MPI_COMM_WORLD, &size));
     return size;
+}
+
+static inline int count_entries(const char *path)
+{
+    int count = 0;
+    DIR *directory = opendir(path);
+    CHECK_MSG(directory, "cannot read %s", path);
+    while (readdir(directory)) count++;
+    closedir(directory);
+    return count;
 }
 
 #endif

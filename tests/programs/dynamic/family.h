@@ -3,7 +3,6 @@
 #define FAMILY_H
 
 #include "../library/cases.h"
-#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <time.h>
@@ -106,15 +105,5 @@ static inline void all_pairs(MPI_Comm comm, long bytes)
     for (int flag_; !(condition); usleep(2000)) \
         MPI_Iprobe(0, 0, SELF, &flag_, MPI_STATUS_IGNORE); \
 } while (0)
-
-static inline int count_entries(const char *path)
-{
-    int count = 0;
-    DIR *directory = opendir(path);
-    CHECK_MSG(directory, "cannot read %s: %s", path, strerror(errno));
-    while (readdir(directory)) count++;
-    closedir(directory);
-    return count;
-}
 
 #endif

@@ -1,7 +1,6 @@
 /* Files that work. */
 #include "files.h"
 #include "outside.h"
-#include <dirent.h>
 #include <sys/stat.h>
 
 static const char *const WAYS[] = {
@@ -115,15 +114,6 @@ CASE(more_than_2_gib_at_once)
         CHECK_MSG(peak_memory() - before < 16 * MIB, "memory grew by %ld", peak_memory() - before);
         CHECK_OK(MPI_File_close(&file));
     }
-}
-
-static int count_entries(const char *name)
-{
-    int count = 0;
-    DIR *directory = opendir(name);
-    while (readdir(directory)) count++;
-    closedir(directory);
-    return count;
 }
 
 /* Rank 0, which keeps the pointers, is outside MPI meanwhile. */

@@ -11,6 +11,7 @@ mod files;
 mod messages;
 mod sessions;
 mod standard_abi;
+mod steadiness;
 mod waiting;
 mod watching;
 mod windows;

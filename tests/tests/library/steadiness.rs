@@ -1,0 +1,31 @@
+//! Large jobs and long ones.
+
+use std::time::Duration;
+
+use muster_tests::{mpiexec, program};
+use xtask::soak::SECONDS_VARIABLE;
+
+use crate::{cases, on_each_transport, once, shared};
+
+cases! {
+    footprint {
+        is_at_most_4_mib_after_alltoalls: once [64];
+    }
+}
+
+#[test]
+fn a_mix_of_everything_survives_kills_with_flat_memory() {
+    let directory = tempfile::tempdir().unwrap();
+    let job = || mpiexec("--with-ft ulfm -n 5").arg(program("library/mix"));
+    let jobs = Vec::from_iter(on_each_transport(job));
+    let in_all: f64 = std::env::var(SECONDS_VARIABLE).map_or(4.5, |it| it.parse().unwrap());
+    let seconds = in_all / jobs.len() as f64;
+    for (seed, job) in jobs.into_iter().enumerate() {
+        let job = job.arg("everything_for_a_while").arg(seconds.to_string());
+        let job = job.env("SEED", seed.to_string()).current_dir(&directory);
+        let outcome = shared(|| job.limit(Duration::from_secs_f64(seconds + 120.0)).run());
+        outcome.succeeded().printed(["passed"; 3]);
+        let killed = Vec::from_iter(outcome.stderr.lines().map(|line| line.contains("SIGKILL")));
+        assert_eq!(killed, [true; 2], "{outcome}");
+    }
+}
