@@ -41,8 +41,8 @@ pub fn run(name: &str, language: Language, prefix: &Path, arguments: Vec<OsStrin
         }
     }
     ensure!(
-        prefix.join("lib").join(abi.soname()).exists(),
-        "{} has no C library; use the {name} that `muster install --prefix DIR` writes",
+        prefix.join(abi.include_folder()).join("mpi.h").exists(),
+        "{} has no mpi.h; use the {name} that `muster install --prefix DIR` writes",
         prefix.display()
     );
     let compiler = compiler(language, chosen)?;

@@ -204,8 +204,10 @@ impl Head {
             }
             _ if self.phase != Phase::Running => {}
             Purpose::TimeLimit => {
-                self.mention("at the time limit:".into());
-                report::status(&answers, true).into_iter().for_each(|line| self.mention(line));
+                if answers.values().any(|it| !matches!(it, Err(Absence::BeforeInit))) {
+                    self.mention("at the time limit:".into());
+                    report::status(&answers, true).into_iter().for_each(|line| self.mention(line));
+                }
                 self.time_out(now);
             }
             Purpose::Trial(trial) => {
