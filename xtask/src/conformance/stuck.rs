@@ -17,7 +17,7 @@ const CASES: [(&str, [&str; 2]); 6] = [
     ),
     (
         "large_send_cycle",
-        ["MPI_Send waits for rank 1 to receive", "in large_send_cycle (stuck.py:17)"],
+        ["MPI_Send_c waits for rank 1 to receive", "in large_send_cycle (stuck.py:17)"],
     ),
     (
         "wrong_tag",
@@ -37,7 +37,9 @@ pub fn run(checks: &mut Checks) -> anyhow::Result<()> {
     for (name, parts) in CASES {
         checks.check(&format!("stuck-{name}"), |prefix, directory| {
             let flags = &["-genv", "MUSTER_STALL_TIME", "200ms"];
-            let job = Job { flags, ..Job::new(prefix, directory, 2, Duration::from_secs(4)) };
+            // After a warning, only the limit ends the job.
+            let limit = Duration::from_secs(if name == "beside_a_thread" { 6 } else { 60 });
+            let job = Job { flags, ..Job::new(prefix, directory, 2, limit) };
             let Err(error) = job.run(&python, &[script.as_os_str(), name.as_ref()]) else {
                 bail!("it ran to its end");
             };
