@@ -9,12 +9,16 @@ mod sweep;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use job::Job;
 use mpi::{Mpi, RIVALS};
 use rows::{Row, Section};
+
+/// Well beyond what a launcher needs for the records that it may hold.
+const LAG: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,6 +76,9 @@ pub fn main(args: &Args) -> Result<()> {
                     Entry::Vacant(place) => place.insert(start()?),
                 };
                 samples[taker].push(job.measure(row)?);
+                if mpis[taker].lags() {
+                    std::thread::sleep(LAG);
+                }
             }
         }
     }

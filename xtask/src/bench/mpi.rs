@@ -70,6 +70,11 @@ impl Mpi {
         }
     }
 
+    /// Its launcher is still at work on what it has recorded when the ranks have answered.
+    pub fn lags(&self) -> bool {
+        self.title() == "Trace"
+    }
+
     fn build(name: &'static str, prefix: PathBuf) -> Result<Self> {
         let program = target_dir()?.join(format!("bench-{}", name.replace(' ', "").to_lowercase()));
         let mpi = Self { name, prefix, program, variant: None };
