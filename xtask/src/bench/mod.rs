@@ -62,9 +62,10 @@ pub fn main(args: &Args) -> Result<()> {
             } else {
                 mpis.len()
             };
-            let takers = Vec::from_iter((0..most).filter(|&it| mpis[it].measures(row)));
-            // Each MPI goes first equally often.
-            for &taker in takers.iter().cycle().skip(round).take(takers.len()) {
+            let mut takers = Vec::from_iter((0..most).filter(|&it| mpis[it].measures(row)));
+            // So that none always follows the same other.
+            fastrand::shuffle(&mut takers);
+            for taker in takers {
                 if row.is_launch() {
                     samples[taker].push(job::time_launch(&mpis[taker], row)?);
                     continue;
