@@ -14,6 +14,13 @@ cases! {
 }
 
 #[test]
+fn valgrind_finds_no_bad_access_and_no_lost_block() {
+    let flags = "-q --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite";
+    let job = mpiexec(&format!("-n 2 valgrind {flags}")).arg(program("hello"));
+    shared(|| job.run()).succeeded().silently().printed(["0 of 2", "1 of 2"]);
+}
+
+#[test]
 fn a_mix_of_everything_survives_kills_with_flat_memory() {
     let directory = tempfile::tempdir().unwrap();
     let job = || mpiexec("--with-ft ulfm -n 5").arg(program("library/mix"));
