@@ -116,18 +116,21 @@ static inline void return_errors(void)
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
 }
 
-/* The most memory that this process has had resident, in bytes. */
-static inline long peak_memory(void)
+/* In bytes, from the line of a file in /proc that gives KiB in this format. */
+static inline long memory_in(const char *path, const char *format)
 {
     char line[256];
     long kib = -1;
-    FILE *status = fopen("/proc/self/status", "r");
-    CHECK(status);
-    while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &kib);
-    fclose(status);
+    FILE *file = fopen(path, "r");
+    CHECK(file);
+    while (fgets(line, sizeof line, file)) sscanf(line, format, &kib);
+    fclose(file);
     CHECK(kib > 0);
     return kib * KIB;
 }
+
+/* The most memory that this process has had resident. */
+static inline long peak_memory(void) { return memory_in("/proc/self/status", "VmHWM: %ld"); }
 
 /* Runs body on that many threads, each with its index, and waits for them. */
 static inline void run_threads(int count, void *(*body)(void *))

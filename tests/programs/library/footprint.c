@@ -2,19 +2,6 @@
 #include "cases.h"
 #include <sys/mman.h>
 
-/* Each shared page is divided among those who map it. */
-static long proportional_memory(void)
-{
-    char line[256];
-    long kib = -1;
-    FILE *totals = fopen("/proc/self/smaps_rollup", "r");
-    CHECK(totals);
-    while (fgets(line, sizeof line, totals)) sscanf(line, "Pss: %ld", &kib);
-    fclose(totals);
-    CHECK(kib > 0);
-    return kib * KIB;
-}
-
 /* The blocks fill every ring, and then go by each other protocol. */
 CASE(is_at_most_4_mib_after_alltoalls)
 {
@@ -24,6 +11,8 @@ CASE(is_at_most_4_mib_after_alltoalls)
     for (int bytes = 8; bytes <= 64 * KIB; bytes *= 2)
         MPI_Alltoall(out, bytes, MPI_BYTE, out + half, bytes, MPI_BYTE, WORLD);
     munmap(out, 2 * half);
-    MPI_Allreduce(&(long){proportional_memory()}, &total, 1, MPI_LONG, MPI_SUM, WORLD);
+    /* Each shared page is divided among those who map it. */
+    long own = memory_in("/proc/self/smaps_rollup", "Pss: %ld");
+    MPI_Allreduce(&own, &total, 1, MPI_LONG, MPI_SUM, WORLD);
     CHECK_MSG(total / size <= 4 * MIB, "a rank has %ld bytes on average", total / size);
 }
