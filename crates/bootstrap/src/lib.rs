@@ -1,8 +1,8 @@
 //! How a process finds its job: through our `mpiexec`, through another launcher, or alone.
 //!
 //! This crate is linked into users' programs, where it is a guest: it installs no signal handler,
-//! leaves the environment alone and opens descriptors close-on-exec. It may touch the environment
-//! (to read), one Unix socket to the node daemon, and C's streams, and starts a thread only to
+//! removes only the `tripwire` variables and opens descriptors close-on-exec. It may touch the
+//! environment, one Unix socket to the node daemon, and C's streams, and starts a thread only to
 //! abort. Under another launcher it also uses PMI or libpmix, and watches the job from threads.
 //! To spawn it has `mpiexec` run, and a published name has a socket and a thread.
 

@@ -146,7 +146,7 @@ fn meaning(class: c_int) -> &'static str {
         MPI_ERR_PENDING => "the request has not completed",
         MPI_ERR_NO_MEM => "out of memory",
         MPI_ERR_VALUE_TOO_LARGE => "a result does not fit its argument",
-        MPI_ERR_UNSUPPORTED_OPERATION => "not implemented: `muster info` lists such functions",
+        MPI_ERR_UNSUPPORTED_OPERATION => "the operation is not supported",
         MPI_ERR_UNKNOWN => "an unknown error",
         MPIX_ERR_PROC_FAILED | MPIX_ERR_PROC_FAILED_PENDING => "a process has died",
         MPIX_ERR_REVOKED => "the communicator is revoked",

@@ -1,7 +1,6 @@
 //! The process's one engine, for as long as a [model](crate::model) needs it.
 
 use std::ffi::c_int;
-use std::io::Write;
 use std::sync::atomic::{AtomicI32, AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -112,11 +111,12 @@ pub fn abort(status: c_int, message: &str) -> ! {
     if let Some(runtime) = RUNTIME.get() {
         runtime.membership.abort(status, message);
     }
-    _ = std::io::stderr().write_all(format!("muster: {message}\n").as_bytes());
+    muster_bootstrap::say(message);
     std::process::exit(muster_bootstrap::abort_status(status).into())
 }
 
-/// Handles an error before `MPI_Init` or after `MPI_Finalize`, as the initial error handler does.
+/// Handles an error outside `MPI_Init` and `MPI_Finalize`. The launcher names the initial error
+/// handler only once the process has joined.
 pub fn fail_outside(code: c_int, message: &str) -> c_int {
     match RUNTIME.get().map(|runtime| runtime.membership.initial_errhandler) {
         Some(InitialErrhandler::Return) => code,

@@ -29,9 +29,8 @@ impl Background {
         assert!(!engine.has_background.swap(true, Ordering::AcqRel), "there is one already");
         let (engine, stop) = (Arc::clone(engine), Arc::new(AtomicBool::new(false)));
         let (served, stopped) = (Arc::clone(&engine), Arc::clone(&stop));
-        let thread =
-            spawn_without_signals("muster-progress", move || run(&served, delay, &stopped))
-                .inspect_err(|_| engine.has_background.store(false, Ordering::Release))?;
+        let thread = spawn_without_signals(PROGRESS_THREAD, move || run(&served, delay, &stopped))
+            .inspect_err(|_| engine.has_background.store(false, Ordering::Release))?;
         Ok(Self { engine, stop, thread: Some(thread) })
     }
 }
@@ -40,14 +39,18 @@ impl Drop for Background {
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
         self.stop.store(true, Ordering::SeqCst);
-        // The bell has no fence of its own.
-        std::sync::atomic::fence(Ordering::SeqCst);
-        self.engine.patience.bell.ring();
+        self.engine.patience.rouse();
         thread.thread().unpark();
         // A panic there has been reported.
         _ = thread.join();
     }
 }
+
+const PROGRESS_THREAD: &str = "muster-progress";
+pub const WATCH_THREAD: &str = "muster-watch";
+pub const DISK_THREAD: &str = "muster-io";
+/// The names of the threads that never call MPI for the program.
+pub const OWN_THREADS: [&str; 3] = [PROGRESS_THREAD, WATCH_THREAD, DISK_THREAD];
 
 /// Starts a thread that never takes a signal that is meant for the program.
 pub fn spawn_without_signals(

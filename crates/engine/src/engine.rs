@@ -11,9 +11,9 @@ use crate::idle::{Idle, Patience};
 use crate::lock::{self, Lock, Sharing};
 use crate::outside::Completions;
 use crate::p2p::Key;
-use crate::request::Phase;
+use crate::request::{Keeper, Phase};
 use crate::state::State;
-use crate::watch::{Focus, Keeper};
+use crate::watch::Focus;
 use crate::{Buffer, Comm, Outcome, RequestId, Result, Status};
 
 /// Steps between chances for other threads and for tasks.
@@ -36,7 +36,7 @@ pub struct Config {
     pub spin_time: Duration,
     /// Ranks outnumber CPUs.
     pub crowded: bool,
-    /// Overrides the table wherever this algorithm can serve. The same on every rank.
+    /// Overrides the cost model, though not a star, wherever it can serve. The same on every rank.
     pub algorithm: Option<Algorithm>,
 }
 

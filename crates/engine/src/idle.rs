@@ -84,6 +84,12 @@ impl Patience {
         self.attended.store(true, Relaxed);
     }
 
+    /// Wakes every sleeper to see what this thread has stored. The bell has no fence of its own.
+    pub fn rouse(&self) {
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        self.bell.ring();
+    }
+
     pub fn forget_attendance(&self) {
         self.attended.store(false, Relaxed);
     }

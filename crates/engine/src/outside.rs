@@ -1,6 +1,6 @@
 //! Completions from threads that may not lock the engine, such as those that wait for a disk.
 
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -18,9 +18,7 @@ impl Engine {
     pub fn complete_from_outside(&self, id: RequestId) {
         self.completions.ids.lock().push(id);
         self.completions.any.store(true, Ordering::SeqCst);
-        // The bell has no fence of its own.
-        fence(Ordering::SeqCst);
-        self.patience.bell.ring();
+        self.patience.rouse();
     }
 
     /// False if there were none.

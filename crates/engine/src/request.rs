@@ -7,7 +7,6 @@ use crate::buffer::Region;
 use crate::coll::Signature;
 use crate::p2p::{Key, Presence, Source};
 use crate::task::Task;
-use crate::watch::Keeper;
 use crate::{Error, Failure, Result};
 
 /// The most requests that a program may hold at once.
@@ -92,6 +91,21 @@ pub(crate) enum Phase {
     /// Its [`Keeper`] completes it.
     External,
     Done,
+}
+
+/// Who ends a request in [`Phase::External`].
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Keeper {
+    /// It is a generalized request.
+    #[default]
+    Program,
+    /// This process, as its other requests end.
+    Engine,
+    /// The program's calls of `MPI_Pready`.
+    Partitions,
+    Agreement,
+    /// A thread that is at work, as on a disk.
+    Outside,
 }
 
 pub(crate) struct Request {

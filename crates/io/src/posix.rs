@@ -182,7 +182,9 @@ impl Storage for Descriptor {
     fn run(&self, job: Job) {
         let worker = self.worker.get_or_init(|| {
             let (sender, jobs) = mpsc::channel::<Job>();
-            _ = spawn_without_signals("muster-io", || jobs.into_iter().for_each(|job| job()));
+            _ = spawn_without_signals(muster_engine::DISK_THREAD, || {
+                jobs.into_iter().for_each(|job| job())
+            });
             sender
         });
         // With no thread to be had, only the overlap is lost.

@@ -1,7 +1,6 @@
 //! The agreement that closes every collective call, and gives all ranks the same class of error.
 
 use muster_engine::{Comm, Engine};
-use zerocopy::IntoBytes;
 
 use crate::{Class, Error, Result};
 
@@ -55,10 +54,5 @@ pub(crate) async fn first_text(engine: &Engine, comm: &Comm, text: &str) -> Resu
 pub(crate) async fn first_bytes(engine: &Engine, comm: &Comm, bytes: &[u8]) -> Result<Vec<u8>> {
     let lengths = engine.gather_words(comm, &[bytes.len() as u64]).await?;
     let Some(root) = lengths.iter().position(|&len| len > 0) else { return Ok(Vec::new()) };
-    let len = lengths[root] as usize;
-    let mut words = vec![0u64; len.div_ceil(8)];
-    if root == comm.rank() {
-        words.as_mut_bytes()[..len].copy_from_slice(bytes);
-    }
-    Ok(engine.share_words(comm, root, &words).await?.as_bytes()[..len].to_vec())
+    Ok(engine.share_bytes(comm, root, bytes, lengths[root] as usize).await?)
 }

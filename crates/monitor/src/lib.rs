@@ -62,7 +62,7 @@ impl Monitor {
             shared.line.stop_listening();
             None
         } else {
-            Some(spawn_without_signals(process::THREAD_NAME, || lookout.run())?)
+            Some(spawn_without_signals(muster_engine::WATCH_THREAD, || lookout.run())?)
         };
         shared.line.tell(&News::Ready);
         Ok(Self { shared, thread: thread.into() })

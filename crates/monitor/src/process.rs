@@ -2,9 +2,7 @@
 
 use std::fs;
 
-pub const THREAD_NAME: &str = "muster-watch";
-/// These never call MPI for the program.
-const OWN_THREADS: [&str; 3] = [THREAD_NAME, "muster-progress", "muster-io"];
+use muster_engine::OWN_THREADS;
 
 pub struct Census {
     /// Other than the library's own.

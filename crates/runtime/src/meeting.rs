@@ -23,11 +23,7 @@ pub fn share(engine: &Engine, comm: &Comm, root: usize, bytes: &[u8]) -> Result<
     if len == 0 {
         return Ok(Vec::new());
     }
-    let mut padded = bytes.to_vec();
-    padded.resize(len.next_multiple_of(size_of::<u64>()), 0);
-    let words = Vec::from_iter(padded.as_chunks().0.iter().copied().map(u64::from_le_bytes));
-    let words = engine.block_on(engine.share_words(comm, root, &words))?;
-    Ok(words.into_iter().flat_map(u64::to_le_bytes).take(len).collect())
+    Ok(engine.block_on(engine.share_bytes(comm, root, bytes, len))?)
 }
 
 /// Runs `work` at the root. Its error, with the cause, is that of all ranks.

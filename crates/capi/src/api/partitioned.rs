@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use muster_engine::Buffer;
-use muster_engine::coll::partitioned::{PartitionTags, PartitionedRecv, PartitionedSend};
+use muster_engine::partitioned::{PartitionTags, PartitionedRecv, PartitionedSend};
 
 use super::p2p::{Rank, Tag};
 use super::prelude::*;

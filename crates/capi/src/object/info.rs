@@ -3,7 +3,6 @@
 use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, LazyLock};
 
-use muster_bootstrap::InitialErrhandler;
 pub use muster_runtime::Info;
 use parking_lot::Mutex;
 
@@ -42,14 +41,9 @@ pub fn initialized_environment() -> Info {
     let mut info = environment();
     if let Some(runtime) = runtime::try_get() {
         let level = model::thread_level();
-        let handler = match runtime.membership.initial_errhandler {
-            InitialErrhandler::Fatal => "mpi_errors_are_fatal",
-            InitialErrhandler::Abort => "mpi_errors_abort",
-            InitialErrhandler::Return => "mpi_errors_return",
-        };
         info.set("maxprocs", runtime.membership.size.to_string());
         info.set("thread_level", model::thread_level_name(level));
-        info.set("mpi_initial_errhandler", handler);
+        info.set("mpi_initial_errhandler", runtime.membership.initial_errhandler.name());
         runtime.parents.keys.0.iter().for_each(|(key, value)| info.set(&key[..], &value[..]));
     }
     info

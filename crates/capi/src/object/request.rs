@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_engine::coll::partitioned::{PartitionedRecv, PartitionedSend};
+use muster_engine::partitioned::{PartitionedRecv, PartitionedSend};
 use muster_engine::{Comm, Outcome, RequestId};
 use parking_lot::Mutex;
 

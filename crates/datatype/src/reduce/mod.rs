@@ -34,7 +34,21 @@ pub enum Op {
     NoOp,
 }
 
+const _: () = {
+    let mut index = 0;
+    while index < Op::ALL.len() {
+        assert!(Op::ALL[index] as usize == index);
+        index += 1;
+    }
+};
+
 impl Op {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 14] = {
+        use Op::*;
+        [Max, Min, Sum, Prod, Land, Band, Lor, Bor, Lxor, Bxor, Minloc, Maxloc, Replace, NoOp]
+    };
+
     pub const fn name(self) -> &'static str {
         match self {
             Op::Max => "MPI_MAX",

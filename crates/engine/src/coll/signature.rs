@@ -1,4 +1,4 @@
-//! What a collective's messages say of their call, in header bits that were spare, and the calls
+//! What a collective's messages say of their call, in their headers, and the calls
 //! that a communicator has lately seen. Together they show a mismatch with no message of its own.
 
 use std::fmt;
@@ -50,10 +50,6 @@ calls! {
     Spoilt "a collective that met another mismatch",
 }
 
-const OPS: [Op; 12] = {
-    use Op::*;
-    [Max, Min, Sum, Prod, Land, Band, Lor, Bor, Lxor, Bxor, Minloc, Maxloc]
-};
 const USER_OP: u64 = 15;
 
 /// Where each field begins. Zero in a field means that it is not stated.
@@ -127,7 +123,7 @@ impl Signature {
             (Class::Subgroup, _) => "MPI_Comm_create_group".into(),
             _ => name.to_owned(),
         };
-        let op = |code| OPS.get(code as usize).map_or("a user's operation", |op| op.name());
+        let op = |code| Op::ALL.get(code as usize).map_or("a user's operation", |op| op.name());
         let bytes = |code: u64| match code + 1 {
             ..HUGE => format!("{code} bytes"),
             huge => format!("{} bytes past a multiple of 128 MiB", huge % HUGE),
@@ -189,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_signature_names_all_that_it_holds() {
-        for op in OPS {
+        for op in Op::ALL {
             let basic = if op as u8 >= Op::Minloc as u8 { Basic::DoubleInt } else { Basic::Int32 };
             let kernel = Reduction::Predefined(Kernel::new(op, Datatype::basic(basic)).unwrap());
             let call = Signature::of(Call::Reduce).with_root(131_071).with_bytes(Some(0));

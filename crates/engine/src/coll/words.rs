@@ -20,6 +20,21 @@ impl Engine {
         Exchange::next(self, comm, WORDS).share_words(root, words, words.len()).await
     }
 
+    /// The `len` bytes that `root` gives.
+    pub async fn share_bytes(
+        &self,
+        comm: &Comm,
+        root: usize,
+        bytes: &[u8],
+        len: usize,
+    ) -> Result<Vec<u8>> {
+        let mut words = vec![0u64; len.div_ceil(8)];
+        if root == comm.rank() {
+            words.as_mut_bytes()[..len].copy_from_slice(bytes);
+        }
+        Ok(self.share_words(comm, root, &words).await?.as_bytes()[..len].to_vec())
+    }
+
     /// Gives each rank its list of `outgoing`, and returns all that came, in rank order. It counts
     /// as two collectives.
     pub async fn deliver_words(&self, comm: &Comm, outgoing: &[Vec<u64>]) -> Result<Vec<u64>> {
@@ -34,20 +49,12 @@ impl Engine {
         let x = &mut Exchange::next(self, comm, WORDS);
         let send = x.scratch.words(&outgoing.concat())?;
         let recv = x.scratch.words(&vec![0; expected.iter().sum::<u64>() as usize])?;
-        let result =
-            alltoall::alltoall(x, Some(&cut(&send, &counts)), &cut(&recv, &expected)).await;
+        let cut = |all, counts: Vec<u64>| {
+            reduce::cut(all, &Vec::from_iter(counts.into_iter().map(|count| count as usize)))
+        };
+        let result = alltoall::alltoall(x, Some(&cut(&send, counts)), &cut(&recv, expected)).await;
         x.read_words(result, &recv).await
     }
-}
-
-/// Consecutive blocks of these many items.
-fn cut(all: &Buffer, counts: &[u64]) -> Blocks {
-    let mut end = 0;
-    let block = |&count: &u64| {
-        end += count as usize;
-        all.items(end - count as usize..end)
-    };
-    Blocks::Varying(counts.iter().map(block).collect())
 }
 
 impl Exchange<'_> {

@@ -28,6 +28,11 @@ impl Comm {
         self.label.lock().role
     }
 
+    /// Whether a message is the program's own, and not the library's.
+    pub(crate) fn is_programs(&self, key: Key) -> bool {
+        key.class() == Class::User && self.role() == Role::Communicator
+    }
+
     /// Says whether an error on it ends the job. A revocation can then free no rank that is stuck.
     pub fn set_fatal(&self, is_fatal: bool) {
         self.is_fatal.store(is_fatal, Relaxed);

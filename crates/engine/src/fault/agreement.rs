@@ -17,8 +17,8 @@ use rustc_hash::FxHashMap;
 
 use super::notice::{Name, Notice, Value};
 use super::roster::{Processes, Roster, Tree};
+use crate::request::Keeper;
 use crate::state::State;
-use crate::watch::Keeper;
 use crate::{Comm, Engine, Process};
 
 #[derive(Default)]

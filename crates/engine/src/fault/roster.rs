@@ -54,8 +54,7 @@ pub(super) struct Tree<'a, F> {
 impl<'a, F: Fn(Process) -> bool> Tree<'a, F> {
     /// It is binary, unless its members take turns on too few CPUs, where each level costs a turn.
     pub fn new(roster: &'a Roster, me: Process, is_one_crowd: bool, is_dead: F) -> Self {
-        let mut members = roster.0.iter().flat_map(Group::processes);
-        let arity = if is_one_crowd && !members.any(Process::is_foreign) { 8 } else { 2 };
+        let arity = if is_one_crowd && !roster.0.iter().any(Group::has_foreigners) { 8 } else { 2 };
         Self { roster, me, is_dead, arity }
     }
 

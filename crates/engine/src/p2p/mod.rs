@@ -14,10 +14,10 @@ mod shortcut;
 mod unwanted;
 mod wire;
 
-pub use buffered::{BSEND_OVERHEAD, SendPool};
+pub use buffered::SendPool;
 pub use compound::SendRecv;
 pub(crate) use matching::{Key, Posted, Unexpected};
-pub(crate) use peer::Peers;
+pub(crate) use peer::{Peers, allowance_of};
 pub use probe::Message;
 pub(crate) use receive::{Arrival, Envelope};
 pub(crate) use send::Manner;

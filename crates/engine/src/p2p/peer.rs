@@ -72,6 +72,11 @@ pub(super) struct Peer {
 /// Two processes of different worlds must agree on it, whatever their sizes and settings.
 const FOREIGN_ALLOWANCE: usize = 256 << 10;
 
+/// The credit between this process and `peer`, if a member of the world has `share`.
+pub(crate) fn allowance_of(peer: Process, share: usize) -> usize {
+    if peer.is_foreign() { FOREIGN_ALLOWANCE } else { share }
+}
+
 /// How many processes around this one are found with no hashing. They are likely to share its host.
 const NEAR: usize = 256;
 
@@ -112,8 +117,7 @@ impl Peers {
             it: Process,
             credit: usize,
         ) -> &mut Peer {
-            far.entry(it)
-                .or_insert_with(|| fresh(if it.is_foreign() { FOREIGN_ALLOWANCE } else { credit }))
+            far.entry(it).or_insert_with(|| fresh(allowance_of(it, credit)))
         }
         match self.near.get_mut(process.index().wrapping_sub(self.first_near)) {
             Some(peer) => peer.get_or_insert_with(|| fresh(self.allowance)),

@@ -5,15 +5,15 @@ use std::ops::Range;
 use muster_transport::{Landing, MIN_FRAGMENT};
 use zerocopy::IntoBytes;
 
+use super::Key;
 use super::peer::{Outgoing, cost};
 use super::wire::{Header, Kind, Presence, Transfer};
-use super::{Class, Key};
 use crate::buffer::Region;
 use crate::coll::Signature;
 use crate::engine::BATCH;
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Buffer, Comm, Error, Process, Role};
+use crate::{Buffer, Comm, Error, Process};
 
 /// Over TCP the round trip of an announcement costs as much as copying 128 KiB.
 const TCP_EAGERNESS: usize = 4;
@@ -94,10 +94,7 @@ impl State {
         let request = &mut self.requests[send];
         (request.synchronous, request.presence) = (manner.synchronous, manner.presence);
         request.signature = manner.signature;
-        request.is_strict = self.is_strict
-            && !manner.is_buffered
-            && key.class() == Class::User
-            && comm.role() == Role::Communicator;
+        request.is_strict = self.is_strict && !manner.is_buffered && comm.is_programs(key);
         let generation = request.generation;
         self.enqueue(key.process(), Outgoing::Envelope { send, generation });
         send

@@ -1,4 +1,4 @@
-//! Synchronisation: fences, post-start-complete-wait, locks and flushes.
+//! Epochs, and their active-target synchronisation: fences and post-start-complete-wait.
 //!
 //! A call that closes an epoch closes it even when it reports a death. After a member's death
 //! nothing waits for another member's program, which may have turned to recovery: fences and
@@ -8,7 +8,6 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, fence};
-use std::time::{Duration, Instant};
 
 use zerocopy::{Immutable, IntoBytes, TryFromBytes};
 
@@ -16,7 +15,7 @@ use super::control::Control;
 use super::{Error, LockType, Part, Result, Window, wire};
 use crate::coll::Call;
 use crate::p2p::{Class, Key, Manner};
-use crate::watch::{Focus, LockList};
+use crate::watch::LockList;
 use crate::{Buffer, Comm, Engine, Group, Process, RequestId};
 
 /// The access epoch that covers the whole window.
@@ -45,7 +44,7 @@ pub enum Access {
 
 impl Access {
     #[inline]
-    fn lock(self) -> Option<LockType> {
+    pub(super) fn lock(self) -> Option<LockType> {
         match self {
             Self::Shared => Some(LockType::Shared),
             Self::Exclusive => Some(LockType::Exclusive),
@@ -63,12 +62,12 @@ impl<T: TryFromBytes + IntoBytes + Immutable> AtomicState<T> {
     }
 
     #[inline(always)]
-    fn get(&self) -> T {
+    pub(super) fn get(&self) -> T {
         T::try_read_from_bytes(&[self.0.load(Acquire)]).expect("it was set from one")
     }
 
     #[inline(always)]
-    fn set(&self, state: T) {
+    pub(super) fn set(&self, state: T) {
         self.0.store(state.as_bytes()[0], Release);
     }
 }
@@ -81,12 +80,15 @@ pub struct Active {
     posted: Option<Vec<RequestId>>,
 }
 
-fn ensure(condition: bool, otherwise: &'static str) -> Result<()> {
+pub(super) fn ensure(condition: bool, otherwise: &'static str) -> Result<()> {
     if condition { Ok(()) } else { Err(Error::Sync(otherwise)) }
 }
 
 /// Runs all, and gives the first error.
-fn each<T>(items: impl IntoIterator<Item = T>, act: impl FnMut(T) -> Result<()>) -> Result<()> {
+pub(super) fn each<T>(
+    items: impl IntoIterator<Item = T>,
+    act: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
     items.into_iter().map(act).fold(Ok(()), Result::and)
 }
 
@@ -159,12 +161,12 @@ impl Window {
         }
     }
 
-    fn check_no_epoch(&self) -> Result<()> {
+    pub(super) fn check_no_epoch(&self) -> Result<()> {
         self.check_no_wide_epoch()?;
         ensure(self.locks.load(Relaxed) == 0, "an epoch of MPI_Win_lock is still open")
     }
 
-    fn check_no_wide_epoch(&self) -> Result<()> {
+    pub(super) fn check_no_wide_epoch(&self) -> Result<()> {
         match self.epoch.get() {
             Epoch::None | Epoch::AfterFence => Ok(()),
             Epoch::Fence => Err(Error::Sync("operations since the last fence need another")),
@@ -174,12 +176,12 @@ impl Window {
     }
 
     #[inline]
-    fn is_passive(&self) -> bool {
+    pub(super) fn is_passive(&self) -> bool {
         self.epoch.get() == Epoch::LockAll || self.locks.load(Relaxed) > 0
     }
 
     #[inline]
-    fn check_passive(&self) -> Result<()> {
+    pub(super) fn check_passive(&self) -> Result<()> {
         ensure(self.is_passive(), "no target is locked")
     }
 
@@ -188,7 +190,7 @@ impl Window {
     }
 
     /// Completes the operations so far, at their targets too.
-    fn complete_all(&self) -> Result<()> {
+    pub(super) fn complete_all(&self) -> Result<()> {
         fence(SeqCst);
         let targets = self.busy_targets();
         let begun = each(&targets, |&rank| self.begin_flush(rank));
@@ -264,171 +266,6 @@ impl Window {
         let is_over = |id: &RequestId| !matches!(self.engine.peek(*id), Ok(None));
         let ready = || self.active.lock().posted.iter().flatten().all(is_over).then_some(());
         self.engine.test_until(ready).map_or(Ok(false), |()| self.wait().map(|()| true))
-    }
-
-    /// `None` is `MPI_MODE_NOCHECK`.
-    #[inline]
-    fn acquire(&self, rank: usize, kind: Option<LockType>) -> Result<()> {
-        match kind {
-            Some(kind) if self.server.is_some() => self.request_lock(rank, kind)?,
-            Some(kind) => {
-                let control = self.control(rank);
-                if control.waiters.load(Relaxed) > 0 || !control.try_lock(kind) {
-                    self.await_lock(rank, kind)?;
-                }
-            }
-            None => {}
-        }
-        self.parts[rank].access.set(match kind {
-            Some(LockType::Shared) => Access::Shared,
-            Some(LockType::Exclusive) => Access::Exclusive,
-            None => Access::Unchecked,
-        });
-        Ok(())
-    }
-
-    /// An unlock rings no bell, so this naps for a small part of the time that it has waited.
-    #[cold]
-    fn await_lock(&self, rank: usize, kind: LockType) -> Result<()> {
-        const AWAKE: Duration = Duration::from_micros(500);
-        const LONGEST_NAP: Duration = Duration::from_millis(2);
-        let (since, control, patience) =
-            (Instant::now(), self.control(rank), &self.engine.patience);
-        // One that locks in a loop lets those go first that wait already.
-        if control.waiters.fetch_add(1, Relaxed) > 0 {
-            std::thread::yield_now();
-        }
-        let is_locked = loop {
-            let (heard, is_stopped) = (patience.roll.listen(), self.comm.is_stopped());
-            if control.try_lock(kind) {
-                break true;
-            } else if is_stopped {
-                break false;
-            }
-            let waited = since.elapsed();
-            if waited < AWAKE {
-                self.engine.test_until(|| None::<()>);
-            } else if let ticket = patience.bell.arm()
-                && !self.engine.progress()
-            {
-                patience.note_waiting();
-                patience.roll.answer(heard, Focus::Lock(self.comm.context(), rank as u32));
-                patience.bell.sleep(ticket, (waited / 8).min(LONGEST_NAP));
-            }
-        };
-        control.waiters.fetch_sub(1, Relaxed);
-        // No frame shows that this wait has ended.
-        self.engine.with(|state| state.requests.events += 1);
-        if is_locked { Ok(()) } else { Err(self.explain(Error::Abandoned)) }
-    }
-
-    /// Gives up the claim on a target. [`Self::complete_requests`] must follow.
-    #[inline]
-    fn release(&self, rank: usize) -> Result<()> {
-        let access = &self.parts[rank].access;
-        let kind = access.get().lock();
-        access.set(Access::None);
-        match (kind, self.server) {
-            (Some(kind), Some(_)) => return self.begin_unlock(rank, kind),
-            (None, Some(_)) => return self.begin_flush(rank),
-            (Some(kind), None) => self.control(rank).unlock(kind),
-            (None, None) => {}
-        }
-        Ok(())
-    }
-
-    pub fn lock(&self, rank: usize, kind: Option<LockType>) -> Result<()> {
-        self.check_no_wide_epoch()?;
-        ensure(self.parts[rank].access.get() == Access::None, "the target is locked already")?;
-        self.check_alive(rank)?;
-        self.acquire(rank, kind)?;
-        // An earlier fence has opened no epoch, then.
-        self.epoch.set(Epoch::None);
-        self.locks.fetch_add(1, Relaxed);
-        Ok(())
-    }
-
-    pub fn unlock(&self, rank: usize) -> Result<()> {
-        let is_locked =
-            self.locks.load(Relaxed) > 0 && self.parts[rank].access.get() != Access::None;
-        ensure(is_locked, "MPI_Win_lock has not locked the target")?;
-        // Before another thread can lock it again.
-        self.locks.fetch_sub(1, Relaxed);
-        self.release(rank).and(self.finish(rank))
-    }
-
-    /// Another process's lock is fetched by the first operation that needs it.
-    pub fn lock_all(&self, is_checked: bool) -> Result<()> {
-        self.check_no_epoch()?;
-        let kind = is_checked.then_some(LockType::Shared);
-        let mut ranks = (0..self.parts.len()).filter(|&rank| !is_checked || self.is_near(rank));
-        let locked = ranks.try_for_each(|rank| self.acquire(rank, kind));
-        locked.inspect_err(|_| _ = self.release_all())?;
-        self.epoch.set(Epoch::LockAll);
-        Ok(())
-    }
-
-    fn release_all(&self) -> Result<()> {
-        let held = (0..self.parts.len()).filter(|&it| self.parts[it].access.get() != Access::None);
-        each(held, |rank| self.release(rank)).and(self.complete_all())
-    }
-
-    pub fn unlock_all(&self) -> Result<()> {
-        ensure(self.epoch.get() == Epoch::LockAll, "no epoch of MPI_Win_lock_all is open")?;
-        self.epoch.set(Epoch::None);
-        self.release_all().and(self.check_all_alive())
-    }
-
-    fn check_all_alive(&self) -> Result<()> {
-        self.poll();
-        if self.comm.is_stopped() { Err(self.explain(Error::Abandoned)) } else { Ok(()) }
-    }
-
-    /// Ends a flush or an unlock.
-    #[inline(always)]
-    fn finish(&self, rank: usize) -> Result<()> {
-        fence(SeqCst);
-        if self.server.is_some() {
-            self.complete_requests(rank)?;
-        }
-        self.poll();
-        self.check_alive(rank)
-    }
-
-    /// Either kind of flush, on a mapped window with no dead member. `None` if it has done nothing.
-    #[inline(always)]
-    pub fn try_flush(&self, rank: usize) -> Option<()> {
-        let is_plain = self.server.is_none() && rank < self.parts.len() && !self.comm.is_stopped();
-        (self.is_passive() && is_plain).then(|| {
-            fence(SeqCst);
-            self.poll();
-        })
-    }
-
-    /// Unless `at_target`, only the buffers of this process are done with.
-    #[inline(always)]
-    pub fn flush(&self, rank: usize, at_target: bool) -> Result<()> {
-        self.check_passive()?;
-        if at_target && self.server.is_some() {
-            self.begin_flush(rank)?;
-        }
-        self.finish(rank)
-    }
-
-    pub fn flush_all(&self, at_target: bool) -> Result<()> {
-        self.check_passive()?;
-        match at_target {
-            true => self.complete_all()?,
-            false => each(self.busy_targets(), |rank| self.complete_requests(rank))?,
-        }
-        self.check_all_alive()
-    }
-
-    /// `MPI_Win_sync`.
-    #[inline]
-    pub fn sync(&self) {
-        fence(SeqCst);
-        self.poll();
     }
 
     /// Refuses to free a window with an open epoch, unless a death excuses that.

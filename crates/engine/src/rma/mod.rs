@@ -12,6 +12,7 @@ mod epoch;
 mod error;
 mod mapping;
 mod origin;
+mod passive;
 mod place;
 mod server;
 mod sharing;

@@ -13,6 +13,7 @@ use super::place::Place;
 use super::wire::{self, HEAD, Head};
 use super::{Completion, Error, Flavor, LockType, Operation, Result, Window};
 use crate::buffer::Scratch;
+use crate::p2p::allowance_of;
 use crate::{Buffer, Config, Mode, RequestId, Source, Status};
 
 /// What a request takes of its target's memory until it is served, beside the data in it.
@@ -161,9 +162,11 @@ impl Window {
         self.reap(rank, traffic);
         // Out of credit, each request would cost a round trip.
         let Config { unexpected_limit, world_size, .. } = self.engine.config;
+        let credit =
+            allowance_of(self.comm.group().process(rank as usize), unexpected_limit / world_size);
         traffic.unserved +=
             OVERHEAD + size_of_val(&layout[..]) + (head.data_len as usize).min(wire::ROOM);
-        if traffic.unserved > MOST_UNSERVED.min(unexpected_limit / world_size / 2) {
+        if traffic.unserved > MOST_UNSERVED.min(credit / 2) {
             let asked = self.confirm(rank, traffic);
             drop(all);
             self.drain(rank);

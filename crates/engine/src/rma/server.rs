@@ -210,7 +210,7 @@ impl Server {
                     return Ok(());
                 }
                 old.copy_from(&target);
-                combine(&target, data, wire::OPS[usize::from(head.op)])
+                combine(&target, data, muster_datatype::Op::ALL[usize::from(head.op)])
             },
         )?;
         Ok(old)

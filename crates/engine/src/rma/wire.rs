@@ -4,7 +4,6 @@
 //! two that does not fit [`ROOM`] follows as a message of its own. A target serves one origin's
 //! requests in order, so its replies need no numbers.
 
-use muster_datatype::Op;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Tags of requests, of their parts, and of what comes back.
@@ -53,20 +52,6 @@ pub const DENIED: u64 = 3;
 
 pub const HEAD: usize = size_of::<Head>();
 pub const ROOM: usize = 4096;
-
-/// In the order of their numbers.
-pub const OPS: [Op; 14] = {
-    use Op::*;
-    [Max, Min, Sum, Prod, Land, Band, Lor, Bor, Lxor, Bxor, Minloc, Maxloc, Replace, NoOp]
-};
-
-const _: () = {
-    let mut index = 0;
-    while index < OPS.len() {
-        assert!(OPS[index] as usize == index);
-        index += 1;
-    }
-};
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]

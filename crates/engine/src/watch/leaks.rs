@@ -1,10 +1,8 @@
 //! What a program has left behind at its end.
 
-use muster_watch::Role;
-
 use super::Complaint;
 use crate::Source;
-use crate::p2p::{Class, Key};
+use crate::p2p::Key;
 use crate::request::{Phase, Request};
 use crate::state::State;
 
@@ -34,8 +32,7 @@ impl State {
     fn leak(&self, request: &Request) -> Option<String> {
         let (comm, key) = (Some(request).filter(|it| it.phase != Phase::Free)?.comm, request.key);
         let comm = &self.comms[comm].comm;
-        let is_programs = key.class() == Class::User && comm.role() == Role::Communicator;
-        if !is_programs
+        if !comm.is_programs(key)
             || request.waiter.is_some()
             || request.released && request.phase != Phase::Posted
         {

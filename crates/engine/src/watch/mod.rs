@@ -1,6 +1,7 @@
 //! What an engine shows of itself: what it waits for, the messages that pass, and the program's
 //! mistakes.
 
+mod describe;
 mod examine;
 mod leaks;
 mod roll;
@@ -9,8 +10,8 @@ use std::sync::Arc;
 
 use muster_watch::Passage;
 
+pub(crate) use describe::LockList;
 pub use examine::Examination;
-pub(crate) use examine::{Keeper, LockList};
 pub use roll::{Caller, Sleeper, Stack};
 pub(crate) use roll::{Focus, Roll};
 

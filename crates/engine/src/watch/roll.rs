@@ -4,7 +4,7 @@
 use std::backtrace::Backtrace;
 use std::cell::Cell;
 use std::panic::Location;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst, fence};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use muster_watch::Frame;
@@ -116,9 +116,7 @@ impl Engine {
         let mut sheet = roll.sheet.lock();
         *sheet = Sheet { number: sheet.number % u32::MAX + 1, capture, present: Vec::new() };
         roll.open.store(sheet.number, SeqCst);
-        // The bell has no fence of its own.
-        fence(SeqCst);
-        self.patience.bell.ring();
+        self.patience.rouse();
         let deadline = Instant::now() + patience;
         roll.signed.wait_while_until(&mut sheet, |it| it.present.len() < expected, deadline);
         roll.open.store(0, SeqCst);

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use super::{Line, Terms, Vigil, machine};
 use crate::net::auth::{AuthError, Handshake, MESSAGE_LEN, PREAMBLE, Party, Secret, Step};
 use crate::net::{Card, Uninherited, above_stdio, interfaces, random};
-use crate::tcp::{Listener, Place, socket};
+use crate::tcp::{Place, socket};
 
 /// The most callers that a port holds. The oldest that has shown nothing makes way for a new one.
 const MAX_CALLERS: usize = 32;
@@ -171,9 +171,7 @@ pub struct Port {
 impl Port {
     /// Without `wide` it listens on loopback alone.
     pub fn open(terms: &Terms, key: Key, wide: bool) -> io::Result<Self> {
-        let (listener, mut card) =
-            (Listener::new(&terms.interfaces, terms.ports, !wide)?, Card::default());
-        listener.publish(&mut card);
+        let (listener, card) = super::listener(terms, wide)?;
         let address = Address { machine: machine(), port: card.port, ips: card.addresses };
         let mut name = PortName { key, address };
         while name.to_string().len() > MAX_NAME {

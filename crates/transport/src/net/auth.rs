@@ -13,7 +13,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// It must rise when anything that crosses a network changes: the handshake, a card, a frame, the
-/// engine's headers or the launcher's messages.
+/// engine's headers, its choice of algorithms or the launcher's messages.
 pub const WIRE_VERSION: u32 = 3;
 
 const MAGIC: [u8; 8] = *b"\x89Muster\n";

@@ -26,8 +26,7 @@ impl Bell {
     }
 
     pub fn sleep(&self, ticket: u32, limit: Duration) -> bool {
-        let limit =
-            futex::Timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() };
+        let limit = crate::net::poller::timespec(limit);
         // Whether it was rung, timed out or interrupted, the word tells all that matters.
         _ = futex::wait(&self.word, futex::Flags::empty(), ticket, Some(&limit));
         self.has_rung(ticket)

@@ -8,7 +8,7 @@ use zerocopy::IntoBytes;
 use super::{Layout, PartitionTags};
 use crate::buffer::Scratch;
 use crate::p2p::{Class, Key, Manner};
-use crate::watch::Keeper;
+use crate::request::Keeper;
 use crate::{Buffer, Comm, Engine, Error, Process, RequestId, Result, Status};
 
 /// A partitioned send, which can be started any number of times, one after another.
