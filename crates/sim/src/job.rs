@@ -8,7 +8,7 @@ use muster_engine::{Config, Engine, Process, RequestId};
 use crate::network::lock;
 use crate::watcher::Watcher;
 use crate::world::World;
-use crate::{Conditions, Findings, Rank};
+use crate::{Conditions, Findings, Rank, Traffic};
 
 /// What goes wrong, at most `within` after all ranks have reached [`Rank::start_line`].
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +43,8 @@ pub struct Ending {
     pub peers: Vec<usize>,
     /// How many frames each one has sent.
     pub frames: Vec<usize>,
+    /// What each one has sent and received.
+    pub moved: Vec<Traffic>,
     /// How many frames have passed between hosts.
     pub crossings: usize,
     /// How many messages collectives and agreements have taken.
@@ -127,7 +129,12 @@ impl Job {
         // The tasks of the dead would keep the world alive.
         lock(&world.tasks).drain(..).for_each(|task| *lock(&task) = None);
         let (mut peers, mut frames, mut crossings) = (vec![0; dead.len()], vec![0; dead.len()], 0);
-        for (from, to, sent) in lock(&world.network).traffic() {
+        let mut moved = vec![Traffic::default(); dead.len()];
+        for (from, to, Traffic { frames: sent, bytes }) in lock(&world.network).traffic() {
+            for end in [from, to] {
+                moved[end.index()].frames += sent;
+                moved[end.index()].bytes += bytes;
+            }
             peers[from.index()] += 1;
             frames[from.index()] += sent;
             crossings +=
@@ -141,6 +148,7 @@ impl Job {
             records_kept,
             peers,
             frames,
+            moved,
             crossings,
             collective_frames,
             engines,

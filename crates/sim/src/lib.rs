@@ -18,7 +18,7 @@ mod world;
 pub use disk::{Call, Disk, Mishap, Platter};
 pub use job::{Ending, Fault, Job, Kill};
 pub use memory::{Layout, Memory, combine_words};
-pub use network::Conditions;
+pub use network::{Conditions, Traffic};
 pub use rank::Rank;
 pub use replay::each_seed;
 pub use watcher::Findings;

@@ -20,6 +20,8 @@ pub struct Conditions {
     pub capacity: usize,
     /// The longest that a frame travels.
     pub latency: u64,
+    /// Every frame takes one unit of time and nothing else takes any, so that time counts steps.
+    pub lockstep: bool,
     /// The direct copies that each process may make before the rest are denied.
     pub direct_copies: usize,
     /// The answer to [`Transport::favours_frames`].
@@ -38,6 +40,7 @@ impl Conditions {
             fragment: [MIN_FRAGMENT, 37, 100, 4096][rng.usize(..4)],
             capacity: [1, 2, 5, 1000][rng.usize(..4)],
             latency: [0, 10, 100][rng.usize(..3)],
+            lockstep: false,
             direct_copies: [0, rng.usize(1..6), usize::MAX][rng.usize(..3)],
             favours_frames: rng.u8(..3) == 0,
             lends: rng.bool(),
@@ -69,10 +72,18 @@ enum Cargo {
     },
 }
 
+/// What has been sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    pub frames: usize,
+    /// In their payloads.
+    pub bytes: usize,
+}
+
 #[derive(Default)]
 struct Link {
     in_flight: VecDeque<Cargo>,
-    sent: usize,
+    sent: Traffic,
     unread: usize,
     last_arrival: u64,
     /// The sender waits for room.
@@ -100,7 +111,7 @@ pub(crate) struct Network {
 impl Network {
     pub fn new(rng: fastrand::Rng, ranks: usize, conditions: Conditions) -> Self {
         Self {
-            schedule: Schedule::new(rng, ranks),
+            schedule: Schedule::new(rng, ranks, conditions.lockstep),
             dead: vec![false; ranks],
             taken: vec![0; ranks],
             stopped: vec![false; ranks],
@@ -115,7 +126,9 @@ impl Network {
     /// Schedules something behind all that is in flight between two processes.
     fn dispatch(&mut self, from: Process, to: Process, happening: Happening) -> &mut Link {
         let link = self.links.entry((from, to)).or_default();
-        link.last_arrival = link.last_arrival.max(self.schedule.within(self.conditions.latency));
+        let Conditions { latency, lockstep, .. } = self.conditions;
+        let arrival = if lockstep { self.schedule.now + 1 } else { self.schedule.within(latency) };
+        link.last_arrival = link.last_arrival.max(arrival);
         self.schedule.add(link.last_arrival, happening);
         link
     }
@@ -129,15 +142,18 @@ impl Network {
             self.collective_frames += usize::from(counts);
         }
         let link = self.dispatch(from, to, Happening::Arrival { from, to });
-        link.unread += usize::from(matches!(cargo, Cargo::Frame(..)));
-        link.sent += 1;
+        link.sent.frames += 1;
+        if let Cargo::Frame(_, payload) = &cargo {
+            link.unread += 1;
+            link.sent.bytes += payload.len();
+        }
         link.in_flight.push_back(cargo);
         self.kill_after(from, self.frames_left[from.index()] - 1);
     }
 
-    /// Each sender and receiver, with the frames sent between them.
-    pub fn traffic(&self) -> impl Iterator<Item = (Process, Process, usize)> {
-        let used = self.links.iter().filter(|(_, link)| link.sent > 0);
+    /// Each sender and receiver, with what has passed between them.
+    pub fn traffic(&self) -> impl Iterator<Item = (Process, Process, Traffic)> {
+        let used = self.links.iter().filter(|(_, link)| link.sent.frames > 0);
         used.map(|(&(from, to), link)| (from, to, link.sent))
     }
 

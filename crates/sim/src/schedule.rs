@@ -36,8 +36,9 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(mut rng: fastrand::Rng, ranks: usize) -> Self {
-        let slowness = (0..ranks).map(|_| if rng.u8(..8) == 0 { 200 } else { 5 }).collect();
+    pub fn new(mut rng: fastrand::Rng, ranks: usize, lockstep: bool) -> Self {
+        let draw = |_| if rng.u8(..8) == 0 { 200 } else { 5 };
+        let slowness = if lockstep { vec![0; ranks] } else { (0..ranks).map(draw).collect() };
         Self {
             now: 0,
             rng,

@@ -1,7 +1,7 @@
 //! Allgather.
 
 use super::bcast::distances;
-use super::select::{ALLGATHER, Algorithm};
+use super::cost::{Algorithm, Pattern};
 use super::{Exchange, hosts};
 use crate::{Blocks, Buffer, Result};
 
@@ -18,7 +18,7 @@ pub(super) async fn allgather(
     {
         return Box::pin(hosts::allgather(x, levels, all, *each)).await;
     }
-    if x.choose(&ALLGATHER, recv.total_size() / x.size) == Algorithm::Doubling {
+    if x.choose(Pattern::Allgather, recv.total_size() / x.size) == Algorithm::Doubling {
         return bruck(x, recv).await;
     }
     ring(x, |rank| recv.get(rank), None).await;

@@ -2,7 +2,7 @@
 
 use super::Exchange;
 use super::bcast::distances;
-use super::select::{ALLTOALL, Algorithm};
+use super::cost::{Algorithm, Pattern};
 use crate::{Blocks, Buffer, Process, Result};
 
 /// The peers that a rank has messages outstanding with at once.
@@ -14,7 +14,7 @@ pub(super) async fn alltoall(
     recv: &Blocks,
 ) -> Result<()> {
     match (send, recv.equal_size()) {
-        (_, Some(size)) if x.choose(&ALLTOALL, size) == Algorithm::Doubling => {
+        (_, Some(size)) if x.choose(Pattern::Alltoall, size) == Algorithm::Doubling => {
             Box::pin(bruck(x, send.unwrap_or(recv), recv, size)).await
         }
         (Some(send), _) => direct(x, send, recv).await,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::select::{Algorithm, BCAST};
+use super::cost::{Algorithm, Pattern};
 use super::{Exchange, allgather, hosts, star};
 use crate::{Buffer, Result};
 
@@ -67,7 +67,7 @@ pub(super) async fn bcast(x: &mut Exchange<'_>, buffer: &Buffer, root: usize) ->
     if let Some(levels) = x.levels() {
         return Box::pin(hosts::bcast(x, levels, buffer, root)).await;
     }
-    if x.choose(&BCAST, buffer.size()) == Algorithm::Halving {
+    if x.choose(Pattern::Bcast, buffer.size()) == Algorithm::Halving {
         return Box::pin(scatter_allgather(x, buffer, root)).await;
     }
     let tree = Tree::new(x, root);

@@ -2,7 +2,7 @@
 
 use super::Exchange;
 use super::bcast::Tree;
-use super::select::{Algorithm, GATHER};
+use super::cost::{Algorithm, Pattern};
 use crate::{Blocks, Buffer, Result};
 
 /// The block size, if the tree serves. `own` is missing only at the root.
@@ -13,7 +13,7 @@ fn tree_block(
     equal: bool,
 ) -> Option<usize> {
     let size = all.map_or(own.map(Buffer::size), Blocks::equal_size).filter(|_| equal)?;
-    (x.choose(&GATHER, size) == Algorithm::Tree).then_some(size)
+    (x.choose(Pattern::Gather, size) == Algorithm::Tree).then_some(size)
 }
 
 pub(super) async fn gather(

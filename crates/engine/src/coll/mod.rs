@@ -6,6 +6,7 @@
 mod allgather;
 mod alltoall;
 mod bcast;
+mod cost;
 mod exchange;
 mod gather;
 mod hosts;
@@ -23,14 +24,12 @@ mod words;
 
 use std::sync::Arc;
 
+pub use cost::{Algorithm, Cost, Pattern};
 pub(crate) use exchange::Exchange;
 pub(crate) use hosts::Levels;
 pub use neighbor::{Neighbors, Offering};
 pub use reduction::{Reduction, UserFunction};
-pub use select::Algorithm;
 pub(crate) use signature::{Call, Ledger, Signature};
-
-pub use crate::p2p::partitioned;
 
 use crate::p2p::Class;
 use crate::{Blocks, Buffer, Comm, Engine, RequestId, Result, Status};

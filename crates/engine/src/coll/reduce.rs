@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::bcast::{Tree, distances};
-use super::select::{ALLREDUCE, Algorithm, REDUCE, REDUCE_SCATTER};
+use super::cost::{Algorithm, Pattern};
 use super::{Exchange, Reduction, gather, hosts, star};
 use crate::{Blocks, Buffer, Result};
 
@@ -170,7 +170,7 @@ pub(super) async fn allreduce(
     if x.favours_star(recv.size()) {
         return Box::pin(star::allreduce(x, send, recv, op)).await;
     }
-    let halve = x.choose(&ALLREDUCE, recv.size()) == Algorithm::Halving;
+    let halve = x.choose(Pattern::Allreduce, recv.size()) == Algorithm::Halving;
     if let Reduction::Predefined(_) = op
         && !halve
         && x.size.is_power_of_two()
@@ -229,7 +229,7 @@ pub(super) async fn reduce(
     if let Some(levels) = x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
         return Box::pin(hosts::reduce(x, levels, send, recv, op, root)).await;
     }
-    if x.choose(&REDUCE, send.size()) == Algorithm::Halving {
+    if x.choose(Pattern::Reduce, send.size()) == Algorithm::Halving {
         return Box::pin(halve_and_gather(x, send, recv, op, root)).await;
     }
     // Only a tree that is rooted at rank 0 combines in rank order.
@@ -306,7 +306,7 @@ pub(super) async fn reduce_scatter(
     counts: &[usize],
     op: &Reduction,
 ) -> Result<()> {
-    if !op.commutes() || x.choose(&REDUCE_SCATTER, send.size() / x.size) == Algorithm::Tree {
+    if !op.commutes() || x.choose(Pattern::ReduceScatter, send.size() / x.size) == Algorithm::Tree {
         let result = Box::pin(at_leader(x, send, op)).await?;
         let blocks = (x.rank == 0).then(|| cut(&result, counts));
         return Box::pin(gather::scatter(x, blocks.as_ref(), Some(recv), 0, false)).await;

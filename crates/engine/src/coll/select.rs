@@ -1,80 +1,145 @@
-//! Chooses an algorithm from bytes and ranks alone, so that all members choose alike and a
-//! reduction gives the same bits in every run of one layout.
+//! Chooses the algorithm that a model says is faster. It knows only bytes, ranks and where they
+//! run, so all members choose alike and a reduction gives the same bits in every run of one layout.
 
 use std::ops::RangeInclusive;
 
 use super::Exchange;
-use crate::Process;
+use super::cost::{Algorithm, Cost, Pattern};
 
-/// A way to carry out one collective. With `p` ranks and `n` bytes:
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Algorithm {
-    /// Bcast, gather, scatter, reduce and reduce-scatter along a binomial tree: log `p` steps.
-    Tree,
-    /// Allreduce by recursive doubling, allgather and alltoall by Bruck's method: log `p` steps.
-    Doubling,
-    /// Reduce and allreduce by recursive halving, and bcast by a scatter and an allgather: each
-    /// rank moves about 2`n` bytes.
-    Halving,
-    /// Each block goes straight to its destination, or round a ring: `p` steps and no extra copy.
-    Direct,
+/// What lies between the members.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Medium {
+    Memory,
+    /// Shared memory, where a step costs every rank a turn on a CPU.
+    Crowd,
+    Network,
 }
 
-impl Algorithm {
-    pub const ALL: [Self; 4] = [Self::Tree, Self::Doubling, Self::Halving, Self::Direct];
-}
-
-/// A collective's two algorithms, and when each serves.
-pub(super) struct Rule {
-    few_steps: Algorithm,
-    few_bytes: Algorithm,
-    /// From this many bytes on, copying costs more than steps do.
-    bytes: usize,
-    /// Below this many ranks there is nothing to gain, and `small_group` serves for any size.
-    ranks: usize,
-    small_group: Algorithm,
-}
-
-const fn rule(
-    (few_steps, bytes, few_bytes): (Algorithm, usize, Algorithm),
-    (ranks, small_group): (usize, Algorithm),
-) -> Rule {
-    Rule { few_steps, few_bytes, bytes, ranks, small_group }
-}
-
-use Algorithm::{Direct, Doubling, Halving, Tree};
-
-/// By the whole message.
-pub(super) const BCAST: Rule = rule((Tree, 1 << 20, Halving), (16, Tree));
-pub(super) const REDUCE: Rule = rule((Tree, 128 << 10, Halving), (2, Tree));
-pub(super) const ALLREDUCE: Rule = rule((Doubling, 16 << 10, Halving), (2, Doubling));
-/// By the average block.
-pub(super) const GATHER: Rule = rule((Tree, 512, Direct), (32, Direct));
-pub(super) const ALLGATHER: Rule = rule((Doubling, 8 << 10, Direct), (4, Direct));
-pub(super) const ALLTOALL: Rule = rule((Doubling, 128, Direct), (32, Direct));
-pub(super) const REDUCE_SCATTER: Rule = rule((Tree, 1 << 10, Direct), (8, Direct));
-
+/// Nanoseconds to combine or repack a byte.
+const HANDLING: f32 = 0.05;
+/// The most working memory that is spent on saving steps, by a copy of all blocks.
+const REPACKED: usize = 16 << 20;
+/// Below this a broadcast gains little by a scatter, and a tree serves ranks whose sizes differ.
+const SCATTER_RANKS: usize = 16;
 /// Beyond these, the messages that one rank handles cost more than the turns that are saved.
 const STAR_RANKS: RangeInclusive<usize> = 3..=64;
 const STAR_BYTES: usize = 2 << 10;
 
+impl Medium {
+    /// In nanoseconds. The prices are round figures for today's hardware.
+    #[inline(always)]
+    fn time(self, cost: Cost, bytes: usize) -> f32 {
+        let (step, message, byte) = match self {
+            Self::Memory => (200.0, 100.0, 0.05),
+            Self::Crowd => (3000.0, 100.0, 0.05),
+            Self::Network => (10_000.0, 2000.0, 0.2),
+        };
+        step * cost.steps as f32
+            + message * cost.messages as f32
+            + (byte * cost.moved + HANDLING * cost.handled) * bytes as f32
+    }
+
+    #[inline(always)]
+    fn choose(self, pattern: Pattern, ranks: usize, bytes: usize) -> Algorithm {
+        let [few_steps, few_bytes] = pattern.costs(ranks);
+        // The algorithms of these two combine in different orders, and CPUs must change no bit.
+        let is_ordered = matches!(pattern, Pattern::Reduce | Pattern::ReduceScatter);
+        let prices = if self == Self::Crowd && is_ordered { Self::Memory } else { self };
+        let wins = match pattern {
+            // Where no CPU is free, spreading the root's work only adds to the total.
+            Pattern::Bcast if self == Self::Crowd || ranks < SCATTER_RANKS => true,
+            Pattern::Gather | Pattern::Allgather | Pattern::Alltoall | Pattern::ReduceScatter
+                if bytes.saturating_mul(ranks) > REPACKED =>
+            {
+                false
+            }
+            _ => prices.time(few_steps, bytes) < prices.time(few_bytes, bytes),
+        };
+        if wins { few_steps.algorithm } else { few_bytes.algorithm }
+    }
+}
+
 impl Exchange<'_> {
-    /// Only the ranks of one world on one host are sure to agree on whether they are crowded.
+    /// The same at all members. Only those of one world on one host agree on being crowded.
     #[inline]
-    pub(super) fn favours_star(&self, bytes: usize) -> bool {
-        self.engine.is_one_crowd
-            && STAR_RANKS.contains(&self.size)
-            && bytes <= STAR_BYTES
-            && !self.group.processes().any(Process::is_foreign)
+    fn medium(&self) -> Medium {
+        if self.engine.spans_hosts() && self.crosses_hosts() {
+            Medium::Network
+        } else if self.engine.is_one_crowd {
+            Medium::Crowd
+        } else {
+            Medium::Memory
+        }
+    }
+
+    /// Three members tell, whether hosts are filled in blocks or in turn.
+    #[inline(never)]
+    fn crosses_hosts(&self) -> bool {
+        self.group.has_foreigners()
+            || self.engine.with(|state| {
+                let host = |rank: usize| state.transport.host(self.member(rank));
+                host(0) != host(1 % self.size) || host(0) != host(self.size - 1)
+            })
     }
 
     #[inline]
-    pub(super) fn choose(&self, rule: &Rule, bytes: usize) -> Algorithm {
+    pub(super) fn favours_star(&self, bytes: usize) -> bool {
+        STAR_RANKS.contains(&self.size) && bytes <= STAR_BYTES && self.medium() == Medium::Crowd
+    }
+
+    #[inline(always)]
+    pub(super) fn choose(&self, pattern: Pattern, bytes: usize) -> Algorithm {
         match self.engine.config.algorithm {
-            Some(forced) if forced == rule.few_steps || forced == rule.few_bytes => forced,
-            _ if self.size < rule.ranks => rule.small_group,
-            _ if bytes < rule.bytes => rule.few_steps,
-            _ => rule.few_bytes,
+            Some(forced) if pattern.costs(self.size).iter().any(|it| it.algorithm == forced) => {
+                forced
+            }
+            _ => self.medium().choose(pattern, self.size, bytes),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Algorithm::{Direct, Doubling, Halving, Tree};
+    use super::Medium::{Crowd, Memory, Network};
+    use super::Pattern::{self, *};
+
+    const PATTERNS: [Pattern; 7] =
+        [Bcast, Reduce, Allreduce, Gather, Allgather, Alltoall, ReduceScatter];
+
+    #[test]
+    fn large_jobs_save_steps_on_few_bytes_and_bytes_on_many() {
+        for (medium, ranks) in [(Memory, 128), (Network, 128), (Network, 16_384)] {
+            let choices = |bytes| PATTERNS.map(|pattern| medium.choose(pattern, ranks, bytes));
+            assert_eq!(choices(8), [Tree, Tree, Doubling, Tree, Doubling, Doubling, Tree]);
+            assert_eq!(
+                choices(256 << 20),
+                [Halving, Halving, Halving, Direct, Direct, Direct, Direct]
+            );
+        }
+    }
+
+    #[test]
+    fn a_network_puts_the_switch_later_and_few_or_crowded_ranks_keep_to_a_tree() {
+        let allreduce = |medium: super::Medium| medium.choose(Allreduce, 2, 64 << 10);
+        assert_eq!([Memory, Network].map(allreduce), [Halving, Doubling]);
+        let bcast = |(medium, ranks): (super::Medium, _)| medium.choose(Bcast, ranks, 256 << 20);
+        assert_eq!([(Crowd, 128), (Memory, 1), (Network, 15)].map(bcast), [Tree; 3]);
+    }
+
+    #[test]
+    fn too_few_cpus_change_no_order_of_operands() {
+        for (ranks, bit) in (1..70).flat_map(|ranks| (0..30).map(move |bit| (ranks, bit))) {
+            for pattern in [Reduce, ReduceScatter] {
+                let [free, crowded] = [Memory, Crowd].map(|it| it.choose(pattern, ranks, 1 << bit));
+                assert_eq!(free, crowded, "{pattern:?} of 2^{bit} bytes among {ranks}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_copy_of_all_blocks_is_large() {
+        let gather = |bytes| Network.choose(Gather, 16_384, bytes);
+        assert_eq!([1024, 1025].map(gather), [Tree, Direct]);
     }
 }

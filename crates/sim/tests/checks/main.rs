@@ -3,6 +3,7 @@
 mod calls;
 mod collectives;
 mod communicators;
+mod costs;
 mod deadlocks;
 mod faults;
 mod ledger;

@@ -103,18 +103,32 @@ fn at_every_boundary(seeds: u64, run: impl Fn(&Job, bool, &[Kill]) -> Ending) {
     println!("{} runs", runs.get());
 }
 
+fn agree_twice(job: &Job, inter: bool, kills: &[Kill]) -> Ending {
+    let seed = job.seed;
+    Ledger::run(job, kills, |rank, ledger| async move {
+        let comm = any_comm(&rank, seed, inter).await;
+        rank.start_line().await;
+        ledger.agree(&rank, &comm, 0).await;
+        rank.engine.ack_failed(&comm, usize::MAX);
+        ledger.agree(&rank, &comm, 8).await;
+        rank.engine.free(comm);
+    })
+}
+
 #[test]
 fn agree_at_every_boundary() {
-    at_every_boundary(3, |job, inter, kills| {
-        let seed = job.seed;
-        Ledger::run(job, kills, |rank, ledger| async move {
-            let comm = any_comm(&rank, seed, inter).await;
-            rank.start_line().await;
-            ledger.agree(&rank, &comm, 0).await;
-            rank.engine.ack_failed(&comm, usize::MAX);
-            ledger.agree(&rank, &comm, 8).await;
-            rank.engine.free(comm);
-        })
+    at_every_boundary(3, agree_twice);
+}
+
+/// With 8 children a node, it takes more than 9 ranks for the root to have grandchildren.
+#[test]
+fn agree_in_a_crowd_that_loses_its_root_and_an_inner_node() {
+    each_seed(0..20 * 8, |seed| {
+        let mut job = Job::new(seed, 11);
+        (job.config.crowded, job.conditions.hosts, job.conditions.fragment) = (true, 1, 4096);
+        let order = sides(seed, 11).concat();
+        let kill = |rank: usize, frames| Kill { victim: order[rank], frames: frames as usize };
+        agree_twice(&job, false, &[kill(0, seed % 20), kill(1, seed / 20 % 8)]);
     });
 }
 
