@@ -5,7 +5,7 @@ use std::time::Duration;
 use muster_tests::{mpiexec, program};
 use xtask::soak::SECONDS_VARIABLE;
 
-use crate::{cases, on_each_transport, once, shared};
+use crate::{case, cases, on_each_transport, once, passes, shared};
 
 cases! {
     footprint {
@@ -18,6 +18,35 @@ fn valgrind_finds_no_bad_access_and_no_lost_block() {
     let flags = "-q --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite";
     let job = mpiexec(&format!("-n 2 valgrind {flags}")).arg(program("hello"));
     shared(|| job.run()).succeeded().silently().printed(["0 of 2", "1 of 2"]);
+}
+
+/// In the order of `growth.c`.
+const KINDS_OF_WORK: [&str; 5] = ["messages", "receives", "communicators", "blocks", "records"];
+
+#[test]
+fn ten_times_the_work_takes_ten_times_the_memory() {
+    let directory = tempfile::tempdir().unwrap();
+    for kind in KINDS_OF_WORK {
+        shared(|| passes(1, case(1, "growth", "of_memory").arg(kind).current_dir(&directory)));
+    }
+}
+
+/// A binary search adds its logarithm, and a table that doubles may just have done so.
+#[test]
+fn ten_times_the_work_takes_ten_times_the_instructions() {
+    let directory = tempfile::tempdir().unwrap();
+    let flags = "-q --tool=callgrind --callgrind-out-file=count --zero-before=counted \
+        --dump-after=counted";
+    let job = mpiexec(&format!("-n 1 valgrind {flags}")).arg(program("library/growth"));
+    shared(|| passes(1, job.arg("of_instructions").current_dir(&directory)));
+    let instructions = |call: usize| -> u64 {
+        let dump = std::fs::read_to_string(directory.path().join(format!("count.{call}"))).unwrap();
+        dump.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap().parse().unwrap()
+    };
+    for (index, kind) in KINDS_OF_WORK.iter().enumerate() {
+        let (small, large) = (instructions(2 * index + 1), instructions(2 * index + 2));
+        assert!((2 * small..=12 * small).contains(&large), "{kind}: {small} grew to {large}");
+    }
 }
 
 #[test]
