@@ -78,9 +78,13 @@ fn pkg_config(name: &str, version: &str) -> String {
     };
     let (include, library) = (abi.include_folder(), abi.library());
     let (modules, fortran) = if name == "mpi-fort" {
-        (" -I${libdir}/muster/fortran/default", "-lmpifort ")
+        let directory = "${libdir}/muster/fortran/default";
+        (
+            format!(" -I{directory}"),
+            format!("-L{directory} -l{} -lmpifort ", crate::modules::LIBRARY),
+        )
     } else {
-        ("", "")
+        Default::default()
     };
     format!(
         "prefix=${{pcfiledir}}/../..\n\
@@ -112,7 +116,7 @@ fn put_file(directory: &Path, name: &str, contents: &[u8], mode: u32) -> Result<
     replace().with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn put_link(directory: &Path, name: &str, target: &str) -> Result<()> {
+pub fn put_link(directory: &Path, name: &str, target: &str) -> Result<()> {
     let path = directory.join(name);
     if fs::read_link(&path).is_ok_and(|old| old == Path::new(target)) {
         return Ok(());

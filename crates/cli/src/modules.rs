@@ -3,7 +3,6 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -53,7 +52,7 @@ pub fn provide(prefix: &Path, compiler: &[OsString]) -> Result<Modules> {
     };
     if compiler == ["gfortran"] && directory.starts_with(&places[0]) {
         // pkg-config names this. A user who cannot write here has no say in it.
-        _ = make_default(&places[0], &name);
+        _ = crate::install::put_link(&places[0], "default", &name);
     }
     Ok(Modules { directory, leniency: is_strict(&version).then_some("-fallow-argument-mismatch") })
 }
@@ -91,16 +90,6 @@ fn build_in(places: &[PathBuf], name: &str, compile: &mut Command) -> Result<Pat
         }
         _ => Ok(directory),
     }
-}
-
-fn make_default(place: &Path, name: &str) -> Result<()> {
-    let link = place.join("default");
-    if !fs::read_link(&link).is_ok_and(|old| old == Path::new(name)) {
-        tempfile::Builder::new()
-            .make_in(place, |temporary| symlink(name, temporary))?
-            .persist(link)?;
-    }
-    Ok(())
 }
 
 /// gfortran is, from version 10 on. Its first line is like `GNU Fortran (Debian 12.2.0-14) 12.2.0`.

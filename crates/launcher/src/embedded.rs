@@ -15,6 +15,7 @@ use muster_bootstrap::{LAUNCHER_MARKERS, spawn};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 
 use crate::options::{self, Parsed};
+use crate::placement::slurm::{INTERACTIVE, STEP_SIZE};
 use crate::{Error, Install, say, signals, start};
 
 /// A name and not a flag, so that no argument of the program's can make it run a command.
@@ -27,10 +28,11 @@ pub(crate) fn is_serving() -> bool {
     IS_SERVING.load(Relaxed)
 }
 
-/// Whether any launcher has started this process.
+/// Whether any launcher has started this process. Slurm's interactive shell is a step too.
 pub fn is_launched() -> bool {
+    let is_set = |name| std::env::var_os(name).is_some();
     let mut signs = LAUNCHER_MARKERS.into_iter().chain([JOB_VARIABLE, "PMI_SIZE"]);
-    signs.any(|name| std::env::var_os(name).is_some())
+    signs.any(|name| is_set(name) && !(name == STEP_SIZE && is_set(INTERACTIVE)))
 }
 
 /// `mpiexec FLAGS THIS_PROGRAM ARGUMENTS`, where no argument has a meaning of `mpiexec`'s.

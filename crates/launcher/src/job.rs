@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use muster_bootstrap::Settings;
@@ -58,13 +59,14 @@ impl Job {
             && !value.is_empty()
             && !options.output.is_spawned
         {
-            options.timeout = options::time_limit("MPIEXEC_TIMEOUT", &value)?;
+            options.timeout = Some(options::time_limit("MPIEXEC_TIMEOUT", &value)?);
         }
         if let (None, Ok(value)) = (options.universe_size, std::env::var(UNIVERSE_SIZE))
             && !value.is_empty()
         {
             options.universe_size = Some(positive(UNIVERSE_SIZE, &value)?);
         }
+        place_each_program(&mut options)?;
         let (hosts, launcher) = choose_hosts(&options)?;
         let random = || Secret::random().map_err(Error::system("make the job's secret"));
         let fate = u64::from_le_bytes(*random()?.0.first_chunk().expect("it has 32 bytes")) | 1;
@@ -105,7 +107,7 @@ impl Job {
             None if binding.counts_objects() => {
                 binding.capacity(&binding.narrow(Topology::inherited()?)?)
             }
-            _ => binding.ranks_per_object(),
+            _ => binding.fixed_capacity(),
         };
         let assumed = own.map(|capacity| vec![capacity; self.hosts.all.len()]);
         let mapping = Mapping { capacities: capacities.or(assumed.as_deref()), ..self.mapping() };
@@ -174,7 +176,7 @@ impl Job {
             fault_tolerant,
             remote,
             timing,
-            timeout,
+            timeout: timeout.filter(|limit| !limit.is_zero()),
             grace_time,
             print_exit_codes,
             quiet,
@@ -209,6 +211,27 @@ fn slots(options: &Options, hosts: &HostTable) -> Vec<Entry> {
         Entry { max_slots, ..hosts.all[index].entry(slots) }
     };
     mapping.runs(hosts).into_iter().filter(|_| hosts.are_given).map(entry).collect()
+}
+
+/// If a later program names hosts, each gets those that it has named, or else the whole list. The
+/// job's hosts are then one slot for each rank.
+fn place_each_program(options: &mut Options) -> Result<(), Error> {
+    let Options { apps, hosts, binding, .. } = options;
+    if apps.iter().skip(1).all(|app| app.hosts.is_empty()) {
+        return Ok(());
+    }
+    if binding.fixed_capacity().is_some() {
+        let (flag, reason) = ("-N or -map-by ppr".into(), "its programs name hosts of their own");
+        return Err(Error::Unsupported { flag, reason });
+    }
+    let (slots_per_host, by_node) = (hosts.ranks_per_host.take(), take(&mut binding.by_node));
+    let mapping = Mapping { slots_per_host, capacities: None, by_node };
+    let place = |app: &App| {
+        let own = if app.hosts.is_empty() { 0..hosts.entries.len() } else { app.hosts.clone() };
+        mapping.slot_of_each(&hosts.entries[own], app.ranks.unwrap_or(1))
+    };
+    hosts.entries = apps.iter().map(place).collect::<Result<Vec<_>, _>>()?.concat();
+    Ok(())
 }
 
 /// Slurm starts the daemons if it holds all the hosts, unless the user has said otherwise.

@@ -94,10 +94,12 @@ fn obey(parsed: Parsed, install: &Install) -> Result<u8, Error> {
         Parsed::Help => include_str!("options/help.txt").to_owned(),
         Parsed::Version => format!("mpiexec: {}\n", install.version),
     };
-    std::io::stdout()
-        .write_all(text.as_bytes())
-        .map_err(Error::system("write to standard output"))?;
-    Ok(0)
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+            Ok(128 + libc::SIGPIPE as u8)
+        }
+        written => written.map(|()| 0).map_err(Error::system("write to standard output")),
+    }
 }
 
 /// One line of mpiexec's own.

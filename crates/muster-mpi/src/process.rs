@@ -85,7 +85,7 @@ pub(crate) fn end_job(status: u8, message: &str) -> ! {
     if let Some(runtime) = RUNTIME.get().filter(|_| !is_finished()) {
         runtime.membership.abort(status.into(), message);
     }
-    _ = writeln!(std::io::stderr(), "muster: {message}");
+    muster_bootstrap::say(message);
     std::process::exit(status.into())
 }
 

@@ -68,6 +68,8 @@ fn the_picture_is_the_same_from_any_launcher() {
     assert_eq!((pixels.len(), pixels[0], pixels[200 * 600 + 400]), (600 * 400, 0, 31));
     // mpiexec must not take the program's arguments for its own.
     assert!(draw(Job::new(&program), 4, ":") == picture);
+    let in_shell = Job::new(&program).env("SLURM_STEP_NUM_TASKS", "1").env("SLURM_PTY_PORT", "9");
+    assert!(draw(in_shell, 4, "interactive") == picture);
     assert!(
         draw(Job::new(mpich_launcher()).args(["-n", "7"]).arg(&program), 7, "hydra") == picture
     );

@@ -105,6 +105,7 @@ fn a_time_limit_ends_the_job() {
         .exited_with(110)
         .said(&["time limit of 1 s"]);
     mpiexec("--timeout 1000 true").run().succeeded().silently();
+    mpiexec("--timeout 0 sleep 0.3").env("MPIEXEC_TIMEOUT", "0.01").run().succeeded().silently();
     mpiexec("true")
         .env("MPIEXEC_TIMEOUT", "soon")
         .run()

@@ -57,6 +57,11 @@ fn a_dry_run_prints_the_placement_and_starts_nothing() {
         ("-H a:3,b --map-by node -n 6", "a: ranks 0,2-4|b: ranks 1,5"),
         ("-H a:9,b,a -ppn 2 -n 5", "a: ranks 0-1,4|b: ranks 2-3"),
         ("-H a,b -N 2", "a: ranks 0-1|b: ranks 2-3"),
+        ("-H a,b -N 2 --map-by core", "a: ranks 0-1|b: ranks 2-3"),
+        ("-H a,b --map-by core -N 2", "a: ranks 0-1|b: ranks 2-3"),
+        ("-H a -n 2 prog : -H b -n 2", "a: ranks 0-1|b: ranks 2-3"),
+        ("-H a,c -n 1 prog : -H b,d -ppn 2 -n 3", "a: rank 0|b: ranks 1-2|d: rank 3"),
+        ("-H a,b -n 2 prog : -n 1", "a: rank 0|a: rank 2|b: rank 1"),
         ("-H a,b --map-by ppr:3:node -n 4", "a: ranks 0-2|b: rank 3"),
         ("-f limits -n 6", "a: rank 0|me@b: ranks 1-5"),
     ] {
@@ -66,6 +71,14 @@ fn a_dry_run_prints_the_placement_and_starts_nothing() {
     }
     assert_eq!(std::fs::read_dir(&files).unwrap().count(), 1);
     mpiexec("--dry-run -H a,b -N 2 -n 5 prog").run().exited_with(2).said(&["at most 4"]);
+    mpiexec("--dry-run -N 2 -H a x : -H b y").run().exited_with(2).said(&["hosts of their own"]);
+}
+
+#[test]
+fn a_dry_run_ends_quietly_when_its_reader_has_gone() {
+    let job = "mpiexec --dry-run -H $(seq -s, -f h%g 9000) prog; echo $? >&3";
+    let script = format!("{{ {{ {job}; }} | head -n 1 >/dev/null; }} 3>&1");
+    shell(&script).run().succeeded().silently().printed(["141"]);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn blocked_point_to_point_calls_return() {
     survives(9, "blocked", &["in_point_to_point_calls", "kill"], &[0]);
 }
 
-/// Some algorithms serve only from 32 ranks on, and others only below.
+/// Some algorithms serve only among many ranks, and others only among few.
 #[test]
 fn blocked_collectives_return() {
     for ranks in [3, 33] {

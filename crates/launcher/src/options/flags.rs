@@ -96,10 +96,8 @@ impl Parser {
             }
             "H" | "host" | "hosts" | "hostlist" => options.hosts.add_list(&flag.text()?)?,
             "ppn" => options.hosts.ranks_per_host = Some(flag.count()?),
-            "N" | "npernode" => {
-                options.binding.map_by(name, &format!("ppr:{}:node", flag.count()?))?
-            }
-            "pernode" => options.binding.map_by(name, "ppr:1:node")?,
+            "N" | "npernode" => options.binding.ranks_per_host = Some(flag.count()?),
+            "pernode" => options.binding.ranks_per_host = Some(1),
 
             "genv" => flag.assign(&mut options.environment, next_word)?,
             "env" => flag.assign(&mut app.environment, next_word)?,
@@ -150,7 +148,7 @@ impl Parser {
             "profile" => options.profile = true,
             "check" => options.environment.set.push(("MUSTER_CHECK".into(), "on".into())),
 
-            "timeout" => options.timeout = time_limit(name, &flag.text()?)?,
+            "timeout" => options.timeout = Some(time_limit(name, &flag.text()?)?),
             "initial-errhandler" => {
                 let value = flag.text()?;
                 options.initial_errhandler = InitialErrhandler::from_name(&value)

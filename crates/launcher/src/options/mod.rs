@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -34,6 +35,7 @@ pub struct Options {
     pub output: OutputOptions,
     pub stdin: Stdin,
     pub universe_size: Option<usize>,
+    /// Zero is no limit.
     pub timeout: Option<Duration>,
     pub initial_errhandler: InitialErrhandler,
     pub fault_tolerant: bool,
@@ -56,6 +58,8 @@ pub struct App {
     pub environment: Changes,
     pub directory: Option<PathBuf>,
     pub search_path: Option<OsString>,
+    /// Those of the job's hosts that were named among its own flags.
+    pub hosts: Range<usize>,
 }
 
 /// The rank that gets standard input, if any.
@@ -126,6 +130,8 @@ impl Parser {
         if app.command.is_empty() {
             return Err(Error::NoProgram);
         }
+        let named_before = self.options.apps.last().map_or(0, |last| last.hosts.end);
+        app.hosts = named_before..self.options.hosts.entries.len();
         // Hydra takes these for the whole job and Open MPI for one program; a default serves both.
         if let Some(first) = self.options.apps.first() {
             app.directory = app.directory.or_else(|| first.directory.clone());
@@ -155,10 +161,10 @@ impl Parser {
 }
 
 /// Reads a time limit in seconds, given as `flag`. Zero and less mean none, as in Hydra.
-pub fn time_limit(flag: &str, value: &str) -> Result<Option<Duration>, Error> {
+pub fn time_limit(flag: &str, value: &str) -> Result<Duration, Error> {
     match value.trim().parse::<f64>() {
-        Ok(seconds) if seconds <= 0.0 => Ok(None),
-        Ok(seconds) if seconds <= f64::from(u32::MAX) => Ok(Some(Duration::from_secs_f64(seconds))),
+        Ok(seconds) if seconds <= 0.0 => Ok(Duration::ZERO),
+        Ok(seconds) if seconds <= f64::from(u32::MAX) => Ok(Duration::from_secs_f64(seconds)),
         _ => Err(Error::bad_value(flag, value, "a number of seconds")),
     }
 }

@@ -24,8 +24,8 @@ fn a_count_is_never_left_without_its_program() {
 
 #[test]
 fn time_limits_take_fractions_and_refuse_nonsense() {
-    assert_eq!(time_limit("t", "0.25").unwrap(), Some(Duration::from_millis(250)));
-    assert_eq!(time_limit("t", "-1").unwrap(), None);
+    assert_eq!(time_limit("t", "0.25").unwrap(), Duration::from_millis(250));
+    assert_eq!(time_limit("t", "-1").unwrap(), Duration::ZERO);
     for text in ["nan", "inf", "1e99", "5s", ""] {
         assert!(time_limit("t", text).is_err(), "{text}");
     }

@@ -17,6 +17,8 @@ pub struct Binding {
     width: Option<usize>,
     /// `ppr:N`: this many ranks fill one object before the next gets any.
     ranks_per_object: Option<usize>,
+    /// `-N`: a host's slots, and the most ranks that it takes.
+    pub ranks_per_host: Option<usize>,
     /// Hydra's `user:` list.
     explicit: Vec<Cpus>,
     cpu_set: Option<Cpus>,
@@ -108,8 +110,9 @@ impl Binding {
         Ok(topology)
     }
 
-    pub fn ranks_per_object(&self) -> Option<usize> {
-        self.ranks_per_object
+    /// A host's capacity, unless it [counts objects](Self::counts_objects).
+    pub fn fixed_capacity(&self) -> Option<usize> {
+        self.ranks_per_object.into_iter().chain(self.ranks_per_host).min()
     }
 
     /// Whether a host's capacity depends on its topology.
@@ -117,10 +120,11 @@ impl Binding {
         self.ranks_per_object.is_some() && self.map.is_some_and(|object| object != Object::Node)
     }
 
-    /// The ranks that `ppr:N:object` makes room for.
+    /// The ranks that `ppr:N:object` and `-N` make room for.
     pub fn capacity(&self, topology: &Topology) -> Option<usize> {
-        let each = self.ranks_per_object?;
-        Some(each.saturating_mul(topology.groups(self.map.unwrap_or(Object::Node)).len()))
+        let objects = topology.groups(self.map.unwrap_or(Object::Node)).len();
+        let room = self.ranks_per_object.map(|each| each.saturating_mul(objects));
+        room.into_iter().chain(self.ranks_per_host).min()
     }
 
     /// The CPUs of each rank.

@@ -2,7 +2,7 @@
 
 use muster_transport::shm::MAX_RANKS as MAX_HOST_RANKS;
 
-use super::HostTable;
+use super::{Entry, HostTable};
 use crate::Error;
 
 pub const MAX_RANKS: usize = 1 << 17;
@@ -58,6 +58,17 @@ impl Mapping<'_> {
         }
         layout.truncate(layout.iter().rposition(|ranks| !ranks.is_empty()).map_or(0, |at| at + 1));
         Ok(layout)
+    }
+
+    /// One slot for each rank, in order.
+    pub fn slot_of_each(&self, hosts: &[Entry], ranks: usize) -> Result<Vec<Entry>, Error> {
+        let table = HostTable::new(hosts);
+        let layout = self.deal(&table, ranks)?;
+        let mut hosts = vec![0; ranks];
+        for (host, ranks) in layout.iter().enumerate() {
+            ranks.iter().for_each(|&rank| hosts[rank as usize] = host);
+        }
+        Ok(hosts.into_iter().map(|host| table.all[host].entry(1)).collect())
     }
 
     /// The most ranks that each host takes. It is an error if they cannot hold the job.

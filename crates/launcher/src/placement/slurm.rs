@@ -7,13 +7,15 @@ use super::mapping::MAX_RANKS as MAX_HOSTS;
 use crate::Error;
 
 const NODE_LIST: &str = "SLURM_JOB_NODELIST";
+pub const STEP_SIZE: &str = "SLURM_STEP_NUM_TASKS";
+pub const INTERACTIVE: &str = "SLURM_PTY_PORT";
 const MAX_NAME: usize = 255;
 
 /// `None` outside an allocation. A rank, or a step's task other than an interactive shell, has had
 /// its share of it already.
 pub fn allocation(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Vec<Entry>>, Error> {
     let is_shared_out = lookup(JOB_VARIABLE).is_some()
-        || lookup("SLURM_STEP_NUM_TASKS").is_some() && lookup("SLURM_PTY_PORT").is_none();
+        || lookup(STEP_SIZE).is_some() && lookup(INTERACTIVE).is_none();
     let Some(list) = lookup(NODE_LIST).filter(|list| !list.is_empty() && !is_shared_out) else {
         return Ok(None);
     };

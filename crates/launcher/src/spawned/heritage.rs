@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 use crate::options::{Options, Stdin};
 use crate::output::{Label, OutputOptions};
-use crate::placement::{Entry, HostTable, Hosts, Mapping};
+use crate::placement::{Entry, Hosts, Mapping};
 use crate::start::{Launcher, RemoteOptions};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -74,13 +74,8 @@ impl Heritage {
                 (own, _) => (own, 0),
             };
             taken += if own.entries.is_empty() { program.ranks } else { 0 };
-            let table = HostTable::new(entries);
-            let layout = Mapping::default().deal(&table, skipped.saturating_add(program.ranks))?;
-            let mut hosts = vec![0; skipped + program.ranks];
-            for (host, ranks) in layout.iter().enumerate() {
-                ranks.iter().for_each(|&rank| hosts[rank as usize] = host);
-            }
-            slots.extend(hosts[skipped..].iter().map(|&host| table.all[host].entry(1)));
+            let all = skipped.saturating_add(program.ranks);
+            slots.extend(Mapping::default().slot_of_each(entries, all)?.drain(skipped..));
         }
         Ok(slots)
     }
