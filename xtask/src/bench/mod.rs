@@ -2,6 +2,7 @@
 
 mod job;
 mod mpi;
+mod programs;
 mod report;
 mod rows;
 mod sweep;
@@ -34,6 +35,9 @@ pub struct Args {
     /// Measure ping-pongs from 0 B to 64 MiB, and write their plots to this directory
     #[arg(long, value_name = "DIRECTORY", conflicts_with = "rows")]
     sweep: Option<PathBuf>,
+    /// Measure IMB, mpi4py, LAMMPS and PETSc
+    #[arg(long, conflicts_with_all = ["rows", "sweep", "multiple"])]
+    programs: bool,
 }
 
 /// A row's microseconds in each round, for each MPI. Only Muster's job measures the hardware.
@@ -41,6 +45,13 @@ type Samples = Vec<Vec<f64>>;
 
 pub fn main(args: &Args) -> Result<()> {
     let mpis = Mpi::build_all()?;
+    if args.programs {
+        let mpis = Vec::from_iter(mpis[..RIVALS].iter().filter(|mpi| mpi.has_mpichs_abi()));
+        let (rows, samples) = programs::measure(&mpis, args.rounds.into())?;
+        let names = Vec::from_iter(mpis.iter().map(|mpi| mpi.name));
+        print!("\n{}", report::table(&names, &rows, &samples));
+        return Ok(());
+    }
     let rows = match args.sweep {
         Some(_) => sweep::rows(),
         None if args.rows.is_empty() => rows::standard(),

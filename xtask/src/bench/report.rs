@@ -8,6 +8,11 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
+pub fn geometric_mean(values: &[f64]) -> Option<f64> {
+    let logarithms: f64 = values.iter().map(|value| value.ln()).sum();
+    (!values.is_empty()).then(|| (logarithms / values.len() as f64).exp())
+}
+
 /// Muster's time over that of the peer against which it does worst. Times are divided round by
 /// round before the median is taken, since the machine's speed drifts between rounds.
 fn ratio(samples: &Samples) -> Option<f64> {
@@ -64,8 +69,8 @@ pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
     {
         let ratios = measured().filter(|(row, _)| counts(row)).filter_map(|(_, it)| ratio(it));
         let ratios = Vec::from_iter(ratios);
-        if let Some(worst) = ratios.iter().copied().max_by(f64::total_cmp) {
-            let mean = (ratios.iter().map(|it| it.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        let worst = ratios.iter().copied().max_by(f64::total_cmp);
+        if let Some((mean, worst)) = geometric_mean(&ratios).zip(worst) {
             text += &format!("\n{name} ratios: geometric mean {mean:.2}, worst {worst:.2}\n");
         }
     }

@@ -38,12 +38,19 @@ pub struct Row {
 }
 
 impl Row {
+    /// One that is not of `bench.c`.
+    pub fn named(title: String) -> Self {
+        let (section, setup) = (Section::Other, Setup::Default);
+        Self { title, kernel: String::new(), bytes: 0, ranks: 2, section, setup }
+    }
+
     /// Slow rows take about a second a round, and the peers take several to launch many ranks.
     pub fn most_rounds(&self) -> usize {
         match &*self.kernel {
             "launch" if self.ranks > 8 => 3,
             "idle" | "spawn" | "kill" | "launch" => 9,
             "write" | "read" if self.bytes < 1024 => 9,
+            _ if self.ranks > 2 && self.bytes > 1024 => 9,
             _ => usize::MAX,
         }
     }
@@ -117,6 +124,9 @@ pub fn standard() -> Vec<Row> {
         ("Spawn, merge and disconnect", "spawn:0"),
         ("Barrier, 8 ranks", "barrier:0:8"),
         ("Allreduce 8 B, 8 ranks", "allreduce:8:8"),
+        ("Allreduce 4 MiB, 8 ranks", "allreduce:4194304:8"),
+        ("Broadcast 1 MiB, 8 ranks", "bcast:1048576:8"),
+        ("Alltoall 64 KiB, 8 ranks", "alltoall:65536:8"),
         ("Launch, Init and Finalize", "launch:0"),
         ("Launch, Init and Finalize, 64 ranks", "launch:0:64"),
         ("CPU time while waiting 1 s", "idle:0"),

@@ -7,11 +7,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use muster_spec::{Abi, MPICH_RELEASE};
+use muster_spec::Abi;
 
 use super::job::Job;
 use super::{Checks, label, output_of};
-use crate::venv::venv;
 use crate::workspace::root;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -44,8 +43,7 @@ int main(int argc, char **argv) {
 "#;
 
 pub fn run(checks: &mut Checks) -> Result<()> {
-    let release = MPICH_RELEASE.map(|part| part.to_string()).join(".");
-    let mpich = venv("mpich", &[&format!("mpich=={release}")])?;
+    let mpich = crate::venv::mpich()?;
     for abi in Abi::ALL {
         let name = |check| format!("abi-{}-{check}", label(abi));
         checks.check(&name("header"), |prefix, directory| header(abi, prefix, &mpich, directory));

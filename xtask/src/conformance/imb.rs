@@ -1,5 +1,6 @@
 //! The Intel MPI Benchmarks, as Intel compiled them. They check no data.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -17,8 +18,12 @@ const PROGRAMS: [(&str, &[&str]); 4] = [
 ];
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
-pub fn run(checks: &mut Checks) -> Result<()> {
-    let bin = venv("imb", &["impi-rt==2021.18.1"])?.join("bin");
+pub fn bin() -> Result<PathBuf> {
+    Ok(venv("imb", &["impi-rt==2021.18.1"])?.join("bin"))
+}
+
+pub(super) fn run(checks: &mut Checks) -> Result<()> {
+    let bin = bin()?;
     for (program, flags) in PROGRAMS {
         for ranks in [2, 4] {
             checks.check(&format!("{}-{ranks}", program.to_lowercase()), |prefix, directory| {

@@ -1,5 +1,6 @@
 //! The wheel of LAMMPS, whose thermodynamic output must equal that on MPICH.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -11,9 +12,13 @@ use crate::venv::venv;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
-pub fn run(checks: &mut Checks) -> Result<()> {
-    let lmp = venv("lammps", &["lammps==2025.7.22.4.0"])?.join("bin/lmp");
-    let mpich = venv("mpich", &["mpich==5.0.2"])?;
+pub fn lmp() -> Result<PathBuf> {
+    Ok(venv("lammps", &["lammps==2025.7.22.4.0"])?.join("bin/lmp"))
+}
+
+pub(super) fn run(checks: &mut Checks) -> Result<()> {
+    let lmp = lmp()?;
+    let mpich = crate::venv::mpich()?;
     let arguments = ["-in".into(), input("salt.lammps")];
     for ranks in APPLICATION_RANKS {
         checks.check(&format!("lammps-{ranks}"), |prefix, directory| {

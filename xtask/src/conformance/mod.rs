@@ -5,13 +5,13 @@ mod cargo;
 mod coarrays;
 mod debian;
 mod files;
-mod imb;
+pub(crate) mod imb;
 mod job;
-mod lammps;
+pub(crate) mod lammps;
 mod loader;
 mod meshmode;
 mod mpi4py;
-mod petsc;
+pub(crate) mod petsc;
 mod rsmpi;
 mod stuck;
 mod ulfm;
@@ -163,7 +163,7 @@ fn each_passes(
 }
 
 /// What we wrote for an application to run.
-fn input(name: &str) -> PathBuf {
+pub(crate) fn input(name: &str) -> PathBuf {
     root().join("xtask/src/conformance/inputs").join(name)
 }
 

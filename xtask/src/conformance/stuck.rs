@@ -7,7 +7,6 @@ use muster_spec::Abi;
 
 use super::job::Job;
 use super::{Checks, mpi4py};
-use crate::workspace::root;
 
 /// Programs of `inputs/stuck.py`, and what their reports say.
 const CASES: [(&str, [&str; 2]); 6] = [
@@ -33,7 +32,7 @@ const CASES: [(&str, [&str; 2]); 6] = [
 
 pub fn run(checks: &mut Checks) -> anyhow::Result<()> {
     let python = mpi4py::build(checks, Abi::Mpich)?;
-    let script = root().join("xtask/src/conformance/inputs/stuck.py");
+    let script = super::input("stuck.py");
     for (name, parts) in CASES {
         checks.check(&format!("stuck-{name}"), |prefix, directory| {
             let flags = &["-genv", "MUSTER_STALL_TIME", "200ms"];
