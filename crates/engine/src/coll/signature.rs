@@ -1,5 +1,5 @@
-//! What a collective's messages say of their call, in their headers, and the calls
-//! that a communicator has lately seen. Together they show a mismatch with no message of its own.
+//! What a collective's messages say of their call, in their headers, and the calls that a
+//! communicator has lately seen. Together they show a mismatch with no message of its own.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -185,7 +185,8 @@ mod tests {
 
     #[test]
     fn a_signature_names_all_that_it_holds() {
-        for op in Op::ALL {
+        // The other two are for one-sided calls only.
+        for op in Op::ALL.into_iter().filter(|op| !matches!(op, Op::Replace | Op::NoOp)) {
             let basic = if op as u8 >= Op::Minloc as u8 { Basic::DoubleInt } else { Basic::Int32 };
             let kernel = Reduction::Predefined(Kernel::new(op, Datatype::basic(basic)).unwrap());
             let call = Signature::of(Call::Reduce).with_root(131_071).with_bytes(Some(0));
