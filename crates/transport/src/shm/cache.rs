@@ -5,16 +5,6 @@ use std::arch::x86_64::{
     __m128i, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
 };
 
-/// Starts to take the line at any address away from other cores.
-#[inline(always)]
-pub(super) fn will_write<T>(_address: *const T) {
-    // SAFETY: a prefetch never faults, and the few processors that lack this one skip it.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-    }
-}
-
 /// Starts to bring the bytes at any address into this core's second cache.
 #[inline]
 pub fn will_read(_start: *const u8, _len: usize) {

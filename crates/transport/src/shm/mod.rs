@@ -5,6 +5,7 @@ pub(crate) mod cache;
 mod direct;
 mod ring;
 mod segment;
+mod shuttle;
 mod sync;
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -15,17 +16,20 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use direct::AddressSpace;
-use ring::{Reader, Writer};
+use ring::{Payload, Reader, Writer};
 use segment::MappedRing;
 pub use segment::{MAX_RANKS, Segment, create_segment};
+use shuttle::{Load, Shuttles};
 
 use crate::net::NetworkBell;
-use crate::{Denied, Doorbell, Event, Header, Process, Transport};
+use crate::{Denied, Doorbell, Event, Header, MIN_FRAGMENT, Process, Transport};
 
 /// Frames taken from one peer before the others get a turn.
 const BURST: u32 = 32;
 
-const LARGEST_FRAGMENT: usize = 32 << 10;
+const LARGEST_FRAGMENT: usize = 64 << 10;
+/// A ring that takes no fragment of this size is slower than a direct copy.
+const ROOMY: usize = 32 << 10;
 /// A longer message comes from main memory, where the fewest copies win.
 const CACHED: usize = 8 << 20;
 
@@ -38,17 +42,16 @@ pub fn admit_descendants_of(ancestor: u32) {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 enum Access {
-    #[default]
     Untried,
     Direct(AddressSpace),
     Denied,
 }
 
-#[derive(Default)]
 struct Peer {
     writer: Option<Box<Writer<MappedRing>>>,
+    shuttles: Shuttles,
     access: Access,
     has_reader: bool,
     known_dead: bool,
@@ -77,9 +80,17 @@ impl SharedMemory {
     /// # Safety
     /// Nothing else, in any process, joins the segment as `me`.
     pub unsafe fn new(segment: Segment, me: Process, direct: bool) -> io::Result<Self> {
+        let peer = |rank| Peer {
+            writer: None,
+            // SAFETY: only this value is `me`, and it keeps the segment.
+            shuttles: unsafe { segment.shuttles(me, rank) },
+            access: Access::Untried,
+            has_reader: false,
+            known_dead: false,
+        };
         Ok(Self {
             identity: direct.then(|| segment.mailbox(me).identity.publish()).transpose()?,
-            peers: segment.ranks().map(|_| Peer::default()).collect(),
+            peers: segment.ranks().map(peer).collect(),
             segment: Arc::new(segment),
             me,
             readers: Vec::new(),
@@ -108,6 +119,17 @@ impl SharedMemory {
     fn writer(&mut self, to: Process) -> &mut Writer<MappedRing> {
         let writer = &mut self.peers[to.index()].writer;
         writer.get_or_insert_with(|| Self::open(&self.segment, self.me, to))
+    }
+
+    /// The shuttle for a payload that does not fit its slot, if one is here.
+    #[inline(always)]
+    fn shuttle_for(&self, to: Process, len: usize) -> Option<Load> {
+        (len > MIN_FRAGMENT).then(|| self.peers[to.index()].shuttles.next(len))?
+    }
+
+    #[inline(never)]
+    fn reserve_shuttle(&mut self, to: Process, load: Load) -> Option<&mut [u8]> {
+        self.writer(to).reserve_for(load).then(|| self.peers[to.index()].shuttles.load(load))
     }
 
     #[cold]
@@ -201,12 +223,15 @@ impl Transport for SharedMemory {
         // Several pieces keep both cores copying at once, but each costs a cache line's trip.
         (total / 4)
             .next_power_of_two()
-            .clamp(4 << 10, LARGEST_FRAGMENT)
+            .clamp(8 << 10, LARGEST_FRAGMENT)
             .min(self.segment.shape().max_payload())
     }
 
     fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]> {
-        self.writer(to).reserve(len)
+        match self.shuttle_for(to, len) {
+            Some(load) => self.reserve_shuttle(to, load),
+            None => self.writer(to).reserve(len),
+        }
     }
 
     fn commit(&mut self, to: Process, header: &Header) {
@@ -221,6 +246,13 @@ impl Transport for SharedMemory {
         payload: *const u8,
         len: usize,
     ) -> bool {
+        if let Some(load) = self.shuttle_for(to, len) {
+            let Some(room) = self.reserve_shuttle(to, load) else { return false };
+            // SAFETY: the caller vouches for `payload`, and `room` has its length.
+            unsafe { crate::copy(payload, room.as_mut_ptr(), len) };
+            self.commit(to, header);
+            return true;
+        }
         // SAFETY: the caller's promise is the same.
         let sent = unsafe { self.writer(to).send(header, payload, len) };
         if sent {
@@ -246,6 +278,11 @@ impl Transport for SharedMemory {
         self.burst += 1;
         let (from, reader) = &mut self.readers[self.turn];
         let (header, payload) = reader.next()?;
+        let payload = match payload {
+            Payload::InRing(bytes) => bytes,
+            // SAFETY: the peer committed the frame after loading the shuttle, and it is read once.
+            Payload::InShuttle(load) => unsafe { self.peers[from.index()].shuttles.unload(load) },
+        };
         Some(Event::Frame { from: *from, header: *header, payload })
     }
 
@@ -254,9 +291,7 @@ impl Transport for SharedMemory {
     }
 
     fn favours_frames(&mut self, peer: Process, len: usize) -> bool {
-        len <= CACHED
-            && self.segment.shape().max_payload() >= LARGEST_FRAGMENT
-            && self.writer(peer).is_near()
+        len <= CACHED && self.segment.shape().max_payload() >= ROOMY && self.writer(peer).is_near()
     }
 
     unsafe fn read_direct(

@@ -8,19 +8,22 @@
 use std::time::{Duration, Instant};
 
 use super::cache;
+use super::shuttle::Load;
 use super::sync::{AtomicBool, AtomicU32, AtomicU64, Cell, Ordering};
 use crate::{Header, MIN_FRAGMENT};
 
 pub(super) const LINE: usize = 64;
 
-/// How far ahead the writer takes slots back from the reader's cache.
-const SLOTS_AHEAD: u64 = 6;
+/// The writer takes so many slots back from the reader's cache at once.
+const SLOTS_AHEAD: u64 = 16;
 /// After a payload of up to this size, it takes back as much of the data area.
 const BYTES_AHEAD: usize = 2048;
 /// A reader whose cache takes this long to hand over a line is on another die or socket.
 const DISTANT: Duration = Duration::from_nanos(70);
 /// The smallest payload that reaches a distant reader sooner through main memory.
 const STREAMED: usize = 3072;
+/// Marks a slot's `len` as a [`Load`].
+const IN_SHUTTLE: u32 = 1 << 31;
 
 /// The sizes of a ring. Both are powers of two.
 #[derive(Clone, Copy, Debug)]
@@ -141,6 +144,16 @@ impl<M: Memory> Writer<M> {
         Some(unsafe { std::slice::from_raw_parts_mut(payload, len) })
     }
 
+    /// Reserves a frame whose payload travels in a shuttle. False if there is no room.
+    #[inline]
+    pub fn reserve_for(&mut self, load: Load) -> bool {
+        let has_room = self.reserve(0).is_some();
+        if has_room {
+            self.reserved_len = load.0 | IN_SHUTTLE;
+        }
+        has_room
+    }
+
     #[inline]
     pub fn commit(&mut self, header: &Header) {
         assert!(self.reserved.frames > self.written.frames, "no frame is reserved");
@@ -154,7 +167,33 @@ impl<M: Memory> Writer<M> {
         }
         self.written = self.reserved;
         slot.stamp.store(self.written.frames as u32, Ordering::Release);
-        cache::will_write(self.memory.slot(self.written.frames + SLOTS_AHEAD));
+        if self.written.frames.is_multiple_of(SLOTS_AHEAD) {
+            self.take_back_slots();
+        }
+    }
+
+    /// Stores to free slots before their turn, so that their cache misses overlap. A prefetch does
+    /// not serve: AMD's cores skip it for a line that they share with the reader.
+    #[inline(never)]
+    fn take_back_slots(&mut self) {
+        // The nearest ones would only be fetched again by the reader's prefetcher.
+        let first = self.written.frames + SLOTS_AHEAD;
+        let taken = self.read.frames + self.memory.shape().slots as u64;
+        for frame in first..taken.min(first + SLOTS_AHEAD) {
+            // SAFETY: the reader has left the slot, and looks at nothing but its stamp.
+            unsafe { self.memory.slot(frame).len.for_write().write_volatile(0) };
+        }
+    }
+
+    /// Likewise for the next payload, which is likely to be as long as the last.
+    #[inline(never)]
+    fn take_back_bytes(&mut self, len: usize) {
+        let mut end = self.written;
+        if let Some(offset) = end.advance(self.memory.shape(), len).filter(|_| self.fits(end)) {
+            let room = self.memory.data_mut(offset, len);
+            // SAFETY: `fits` showed that the reader has left these bytes.
+            (0..len).step_by(LINE).for_each(|at| unsafe { room.add(at).write_volatile(0) });
+        }
     }
 
     /// Sends a frame with a copy of `payload`. False if there is no room.
@@ -165,7 +204,6 @@ impl<M: Memory> Writer<M> {
     pub unsafe fn send(&mut self, header: &Header, payload: *const u8, len: usize) -> bool {
         let streamed = len >= STREAMED && self.is_distant();
         let Some(room) = self.reserve(len) else { return false };
-        let end = room.as_ptr_range().end;
         // SAFETY: the caller vouches for `payload`, and `room` has its length.
         unsafe {
             if streamed {
@@ -176,10 +214,7 @@ impl<M: Memory> Writer<M> {
         }
         self.commit(header);
         if len > MIN_FRAGMENT && len <= BYTES_AHEAD {
-            // The next payload is likely to be of this size, and to follow this one.
-            (LINE - 1..len + LINE - 1)
-                .step_by(LINE)
-                .for_each(|at| cache::will_write(end.wrapping_add(at)));
+            self.take_back_bytes(len);
         }
         true
     }
@@ -227,6 +262,12 @@ impl<M: Memory> Writer<M> {
     }
 }
 
+#[derive(Debug, PartialEq)]
+pub(super) enum Payload<'a> {
+    InRing(&'a [u8]),
+    InShuttle(Load),
+}
+
 pub(super) struct Reader<M> {
     memory: M,
     read: Position,
@@ -246,20 +287,25 @@ impl<M: Memory> Reader<M> {
 
     /// The next frame. Its room stays taken until [`Self::release`].
     #[inline]
-    pub fn next(&mut self) -> Option<(&Header, &[u8])> {
+    pub fn next(&mut self) -> Option<(&Header, Payload<'_>)> {
         if !self.is_ready() {
             return None;
         }
         let slot = self.memory.slot(self.read.frames);
         // SAFETY: the stamp shows that the writer has finished with the slot.
-        let (header, len) = unsafe { (&*slot.header.for_read(), *slot.len.for_read() as usize) };
+        let (header, len) = unsafe { (&*slot.header.for_read(), *slot.len.for_read()) };
+        if len & IN_SHUTTLE != 0 {
+            self.read.frames += 1;
+            return Some((header, Payload::InShuttle(Load(len & !IN_SHUTTLE))));
+        }
+        let len = len as usize;
         let payload = match self.read.advance(self.memory.shape(), len) {
             Some(offset) => self.memory.data(offset, len),
             None => slot.payload.for_read().cast(),
         };
         // SAFETY: `advance` kept the range inside the ring, and the writer stays out of it until
         // `release`, which ends this borrow.
-        Some((header, unsafe { std::slice::from_raw_parts(payload, len) }))
+        Some((header, Payload::InRing(unsafe { std::slice::from_raw_parts(payload, len) })))
     }
 
     /// Gives back the room of the frames read, an eighth of the ring at a time, so that a waiting

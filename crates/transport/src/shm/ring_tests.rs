@@ -76,7 +76,7 @@ fn try_send(writer: &mut Writer<Shared>, number: usize, len: usize) -> bool {
 fn try_receive(reader: &mut Reader<Shared>, number: usize, len: usize) -> bool {
     let Some((header, payload)) = reader.next() else { return false };
     assert_eq!(*header, [number as u64; 3]);
-    assert_eq!(payload, vec![number as u8; len]);
+    assert_eq!(payload, Payload::InRing(&vec![number as u8; len]));
     reader.release();
     true
 }
@@ -126,13 +126,13 @@ fn payloads_for_a_distant_reader_arrive_whole() {
                 break;
             }
             let oldest: &[u8] = unread.pop_front().expect("an empty ring has room");
-            assert_eq!(reader.next(), Some((&[oldest.len() as u64; 3], oldest)));
+            assert_eq!(reader.next(), Some((&[oldest.len() as u64; 3], Payload::InRing(oldest))));
             reader.release();
         }
         unread.push_back(payload);
     }
     for payload in unread {
-        assert_eq!(reader.next(), Some((&[payload.len() as u64; 3], payload)));
+        assert_eq!(reader.next(), Some((&[payload.len() as u64; 3], Payload::InRing(payload))));
     }
     assert!(!reader.is_ready());
 }

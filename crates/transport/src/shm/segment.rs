@@ -1,7 +1,7 @@
 //! The memory that the ranks of a host share, and where each thing lies in it.
 //!
-//! First comes a mailbox for each rank, then a ring for each ordered pair. The file is sparse and
-//! all zeros is the empty state, so only the rings in use cost memory.
+//! First comes a mailbox for each rank, then a ring for each ordered pair, then the shuttles of each
+//! pair. The file is sparse and all zeros is the empty state, so only what is in use costs memory.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,12 +12,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
 
+use super::LARGEST_FRAGMENT;
 use super::bell::Bell;
 use super::direct::Identity;
 use super::ring::{Control, LINE, Memory, Shape, Slot};
+use super::shuttle::{Fleet, Shuttles};
 use crate::Process;
 
-/// The most ranks on one host. Their rings take 580 GiB of address space.
+/// The most ranks on one host. Their segment takes 836 GiB of address space.
 pub const MAX_RANKS: usize = 4096;
 
 /// What a rank's incoming rings may take together, unless that leaves each too small.
@@ -38,6 +40,7 @@ pub(super) struct Mailbox {
 struct Layout {
     ranks: usize,
     shape: Shape,
+    fleet: Fleet,
     mailbox_len: usize,
     ring_len: usize,
 }
@@ -48,11 +51,12 @@ impl Layout {
             let message = format!("one host holds 1 to {MAX_RANKS} ranks, not {ranks}");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        let bytes = (RING_BUDGET / ranks.next_power_of_two()).clamp(32 << 10, 512 << 10);
+        let bytes = (RING_BUDGET / ranks.next_power_of_two()).clamp(32 << 10, 1 << 20);
         let shape = Shape { slots: (bytes / 512).min(512), bytes };
         Ok(Self {
             ranks,
             shape,
+            fleet: Fleet::new(bytes, shape.max_payload().min(LARGEST_FRAGMENT)),
             mailbox_len: size_of::<Mailbox>() + ranks.next_multiple_of(align_of::<Mailbox>()),
             ring_len: size_of::<Control>() + shape.slots * size_of::<Slot>() + shape.bytes,
         })
@@ -62,8 +66,13 @@ impl Layout {
         self.ranks * self.mailbox_len + ring * self.ring_len
     }
 
+    fn fleet_offset(self, low: usize, high: usize) -> usize {
+        let pair = high * (high + 1) / 2 + low;
+        self.ring_offset(self.ranks * self.ranks) + pair * self.fleet.bytes()
+    }
+
     fn len(self) -> usize {
-        self.ring_offset(self.ranks * self.ranks)
+        self.fleet_offset(0, self.ranks)
     }
 }
 
@@ -181,6 +190,19 @@ impl Segment {
         // SAFETY: the ring is inside the mapping.
         let control = unsafe { self.base.add(offset).cast() };
         MappedRing { control, shape, _segment: Arc::clone(self) }
+    }
+
+    /// The shuttles between two ranks, as the first sees them.
+    ///
+    /// # Safety
+    /// In all processes together this is called once for `me` and `peer`. The segment outlives the
+    /// result.
+    pub(super) unsafe fn shuttles(&self, me: Process, peer: Process) -> Shuttles {
+        let (low, high) = (me.index().min(peer.index()), me.index().max(peer.index()));
+        assert!(high < self.layout.ranks);
+        let offset = self.layout.fleet_offset(low, high);
+        // SAFETY: the fleet is inside the mapping, and only these two ranks come to this offset.
+        unsafe { Shuttles::new(self.base.add(offset), self.layout.fleet, me.index() == low) }
     }
 }
 

@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 
 use super::*;
@@ -95,4 +96,46 @@ fn a_pid_is_not_trusted_without_the_published_word() {
 fn a_segment_of_the_wrong_size_is_refused() {
     assert!(create_segment(0).is_err() && create_segment(MAX_RANKS + 1).is_err());
     assert!(Segment::map(create_segment(2).unwrap(), 3).is_err());
+}
+
+/// Where the next payload lies.
+fn place_of_next(at: &mut SharedMemory, expected: &[u8]) -> usize {
+    let Some(Event::Frame { payload, .. }) = at.receive() else { panic!("no frame has come") };
+    assert_eq!(payload, expected);
+    payload.as_ptr().addr()
+}
+
+#[test]
+fn an_answer_goes_back_in_the_shuttle_that_brought_the_question() {
+    let (_file, [mut a, mut b]) = ranks(false);
+    assert!(send(&mut a, B, &[1; 5000]));
+    let brought = place_of_next(&mut b, &[1; 5000]);
+    assert_eq!(b.reserve(A, 9000).map(|room| room.as_ptr().addr()), Some(brought));
+}
+
+#[test]
+fn payloads_arrive_whole_and_in_order_whoever_has_the_shuttles() {
+    const RANKS: usize = 3;
+    let (_file, mut ranks) = ranks::<RANKS>(false);
+    let mut unread: [[VecDeque<Vec<u8>>; RANKS]; RANKS] = Default::default();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..1000 {
+        let (me, to) = (random.usize(..RANKS), random.usize(..RANKS));
+        for _ in 0..random.usize(..20) {
+            let len =
+                [MIN_FRAGMENT, MIN_FRAGMENT + 1, 2000, 9000, LARGEST_FRAGMENT][random.usize(..5)];
+            let payload = vec![random.u8(..); len];
+            if send(&mut ranks[me], Process(to as u32), &payload) {
+                unread[to][me].push_back(payload);
+            }
+        }
+        for _ in 0..random.usize(..20) {
+            match ranks[me].receive() {
+                Some(Event::Frame { from, payload, .. }) => {
+                    assert!(unread[me][from.index()].pop_front().is_some_and(|it| it == payload));
+                }
+                _ => assert!(unread[me].iter().all(VecDeque::is_empty)),
+            }
+        }
+    }
 }
