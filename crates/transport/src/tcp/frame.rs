@@ -9,7 +9,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::Header;
 
 pub const HEAD: usize = size_of::<Head>();
-pub const MAX_PAYLOAD: usize = 64 << 10;
+/// With its head it fits two of the kernel's packets, which have a little under 64 KiB.
+pub const MAX_PAYLOAD: usize = 126 << 10;
 /// Frames wait for at most this much of a large message.
 pub const MAX_CHUNK: usize = 4 << 20;
 

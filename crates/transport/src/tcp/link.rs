@@ -29,7 +29,7 @@ pub struct Link {
 
     input: Decoder,
     lent: FxHashMap<u32, Span>,
-    /// Bytes have come since the kernel was last told to acknowledge.
+    /// Bytes have come since the last [`Self::take_urge`].
     has_read: bool,
     pub heard_farewell: bool,
 
@@ -93,11 +93,21 @@ impl Link {
                 }
             }
         }
-        if std::mem::take(&mut self.has_read) && self.input.is_urged() {
-            // Without it the acknowledgement only comes later.
-            _ = sockopt::set_tcp_quickack(&self.socket, true);
-        }
         Ok(false)
+    }
+
+    /// Once [`Self::decode`] has found no frame: whether the peer's kernel has newly begun to hold
+    /// frames back until [`Self::acknowledge`].
+    #[inline]
+    pub fn take_urge(&mut self) -> bool {
+        std::mem::take(&mut self.has_read) && self.input.is_urged()
+    }
+
+    /// Acknowledges what has come, and lets the kernel delay the next acknowledgement again.
+    pub fn acknowledge(&self) {
+        // If this fails, the acknowledgement only comes later.
+        _ = sockopt::set_tcp_quickack(&self.socket, true);
+        _ = sockopt::set_tcp_quickack(&self.socket, false);
     }
 
     #[inline]

@@ -43,6 +43,8 @@ const COPIED: usize = 2 << 10;
 /// So many small frames to one peer, with no poll in between, start a batch.
 const RUN: u32 = 4;
 const BATCHED: usize = 8 << 10;
+/// How long a reader lets a batch grow before it asks for it with an acknowledgement.
+const GROWTH: Duration = Duration::from_micros(20);
 
 type Events = VecDeque<Event<'static>>;
 
@@ -104,6 +106,8 @@ pub struct Tcp {
     staging: Box<[u8]>,
     reserved: usize,
     batching: Vec<Process>,
+    /// The peers that wait for an acknowledgement, and since when each does.
+    urging: VecDeque<(Process, Instant)>,
 }
 
 impl Tcp {
@@ -128,6 +132,7 @@ impl Tcp {
             staging: vec![0; HEAD + MAX_PAYLOAD].into(),
             reserved: 0,
             batching: Vec::new(),
+            urging: VecDeque::new(),
             job,
         })
     }
@@ -190,6 +195,12 @@ impl Tcp {
             self.batching.push(to);
         }
         self.poller.start_timer(TICK);
+    }
+
+    fn note_urge(&mut self, peer: Process) {
+        if self.urging.iter().all(|it| it.0 != peer) {
+            self.urging.push_back((peer, Instant::now()));
+        }
     }
 
     /// Reads from a peer once. True if anything happened.
@@ -388,18 +399,24 @@ impl Wire for Tcp {
 
     #[inline]
     fn has_event(&mut self) -> bool {
-        match self.links.get_mut(&self.current).map(|link| link.decode(&mut self.events)) {
-            Some(Ok(true)) => return true,
-            Some(Err(error)) => self.close(self.current, Some(error)),
-            _ => {}
+        if let Some(link) = self.links.get_mut(&self.current) {
+            match link.decode(&mut self.events) {
+                Ok(true) => return true,
+                Ok(false) if link.take_urge() => self.note_urge(self.current),
+                Ok(false) => {}
+                Err(error) => self.close(self.current, Some(error)),
+            }
         }
         !self.events.is_empty()
     }
 
-    fn poll(&mut self, Occasion { now, woken, .. }: Occasion) -> bool {
+    fn poll(&mut self, Occasion { now, woken, armed }: Occasion) -> bool {
         self.polls += 1;
         while let Some(peer) = self.batching.pop() {
             self.links.entry(peer).and_modify(|link| link.set_batching(false));
+        }
+        while let Some((peer, _)) = self.urging.pop_front_if(|it| armed || now >= it.1 + GROWTH) {
+            self.links.get(&peer).inspect(|link| link.acknowledge());
         }
         if self.read_in_turn() {
             return true;
