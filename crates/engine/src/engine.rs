@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use muster_transport::{Process, Transport};
 
-use crate::coll::{Algorithm, Signature};
+use crate::coll::Algorithm;
 use crate::idle::{Idle, Patience};
 use crate::lock::{self, Lock, Sharing};
 use crate::outside::Completions;
-use crate::p2p::Key;
 use crate::request::{Keeper, Phase};
 use crate::state::State;
 use crate::watch::Focus;
-use crate::{Buffer, Comm, Outcome, RequestId, Result, Status};
+use crate::{Comm, Outcome, RequestId, Result, Status};
 
 /// Steps between chances for other threads and for tasks.
 pub(crate) const BATCH: usize = 256;
@@ -157,6 +156,18 @@ impl Engine {
         result
     }
 
+    /// Runs `work`, which may poll the transport so many times: as long as this thread would spin
+    /// anyway.
+    #[inline(always)]
+    pub(crate) fn with_polls<R>(&self, work: impl FnOnce(&mut State, u32) -> R) -> R {
+        self.patience.attend();
+        let polls = self.patience.polls_in_one_go(self.state.is_shared());
+        self.with(
+            #[inline(always)]
+            |state| work(state, polls),
+        )
+    }
+
     /// Makes progress until `ready` holds, and no further: a message left in the transport can
     /// still go straight to a receive that is about to be posted.
     #[inline(always)]
@@ -214,22 +225,6 @@ impl Engine {
             Round::Idle => self.patience.after_empty_test(),
         }
         found
-    }
-
-    /// Tries [`State::receive_next`] for as long as this thread would spin anyway.
-    #[inline(always)]
-    pub(crate) fn receive_next(
-        &self,
-        pattern: Key,
-        signature: Signature,
-        buffer: &Buffer,
-    ) -> Option<Status> {
-        self.patience.attend();
-        let polls = self.patience.polls_in_one_go(self.state.is_shared());
-        self.with(
-            #[inline(always)]
-            |state| state.receive_next(pattern, signature, buffer, polls),
-        )
     }
 
     /// Does what can be done now. False if there was nothing.

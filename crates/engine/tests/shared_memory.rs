@@ -91,3 +91,40 @@ fn a_small_send_is_eager_again_once_its_peer_has_room() {
         assert_eq!(got, [word]);
     }
 }
+
+/// Every third rank runs the futures, and the others take the shortcut where there is one.
+fn mix_shortcuts_and_futures<const N: usize>() {
+    let engines = engines::<N>(1 << 20);
+    let take_part = |rank: usize, engine: &Engine| {
+        for (round, len) in [0, 1, 5, 1024, 1025, 3000].repeat(6).into_iter().enumerate() {
+            let run = |call: Collective| match (rank + round / 6) % 3 {
+                0 => engine.block_on(engine.run_collective(engine.world(), &call)).unwrap(),
+                _ => engine.collective(engine.world(), &call).unwrap(),
+            };
+            let mut own = Vec::from_iter((0..len).map(|index| index << 8 | 1 << rank));
+            let mut sums = own.clone();
+            lend(&mut own, |send| {
+                lend(&mut sums, |recv| {
+                    let op = Reduction::Predefined(Kernel::new(Op::Sum, recv.datatype()).unwrap());
+                    run(Collective::Allreduce { send: (round >= 18).then_some(send), recv, op });
+                })
+            });
+            let expected = (0..len).map(|index| (N as u64 * index) << 8 | ((1 << N) - 1));
+            assert!(sums.into_iter().eq(expected), "{len} words at rank {rank} of {N}");
+            run(Collective::Barrier);
+        }
+    };
+    std::thread::scope(|scope| {
+        for (rank, engine) in engines.iter().enumerate() {
+            scope.spawn(move || take_part(rank, engine));
+        }
+    });
+    assert_eq!(engines.map(|engine| engine.outstanding()), [0; N]);
+}
+
+#[test]
+fn the_shortcuts_send_the_messages_of_their_algorithms() {
+    mix_shortcuts_and_futures::<2>();
+    mix_shortcuts_and_futures::<5>();
+    mix_shortcuts_and_futures::<8>();
+}

@@ -6,7 +6,7 @@ use muster_engine::{Buffer, Message, Outcome, RequestId, Status};
 
 use super::p2p::{Rank, Tag, wanted};
 use super::prelude::*;
-use crate::memory::buffer;
+use crate::memory::{Base, buffer};
 use crate::object::request;
 use crate::object::status::StatusOut;
 
@@ -38,6 +38,7 @@ fn hand_out(
     message.put(claimed.0.map_or(MPI_MESSAGE_NO_PROC, request::plain))
 }
 
+#[inline(always)]
 pub fn mprobe(
     source: Rank,
     tag: Tag,
@@ -82,7 +83,28 @@ fn start<T>(
     Ok((id, rest))
 }
 
+#[inline(always)]
 pub fn mrecv(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    message: Out<MPI_Message>,
+    status: StatusArg,
+) -> Result {
+    if let Some(buffer) = Base::from(buf).plain(count.get(), datatype.get())
+        && let Ok(status) = StatusOut::new(status)
+        && let Some(found) =
+            engine().try_mrecv(Message(request::as_plain(message.get().get())), &buffer)
+    {
+        message.set(MPI_MESSAGE_NULL);
+        status.set(found);
+        return Ok(());
+    }
+    mrecv_any(buf, count, datatype, message, status)
+}
+
+#[inline(never)]
+fn mrecv_any(
     buf: Output,
     count: Count,
     datatype: TypeArg,

@@ -67,6 +67,10 @@ pub(super) async fn bcast(x: &mut Exchange<'_>, buffer: &Buffer, root: usize) ->
     if let Some(levels) = x.levels() {
         return Box::pin(hosts::bcast(x, levels, buffer, root)).await;
     }
+    if x.favours_star(0) && x.size <= star::BCAST_RANKS {
+        star::bcast(x, buffer, root).await;
+        return Ok(());
+    }
     if x.choose(Pattern::Bcast, buffer.size()) == Algorithm::Halving {
         return Box::pin(scatter_allgather(x, buffer, root)).await;
     }

@@ -208,6 +208,35 @@ impl<'a> Exchange<'a> {
         self.recv(from, incoming)
     }
 
+    /// [`Self::sendrecv`] with nothing pending, for a caller that is no future.
+    #[inline(always)]
+    pub(super) fn block_on_sendrecv(
+        &mut self,
+        to: usize,
+        outgoing: &Buffer,
+        from: usize,
+        incoming: &Buffer,
+    ) {
+        let (to, from, signature) = (self.member(to), self.member(from), self.signature);
+        let is_sent = self.engine.with(
+            #[inline(always)]
+            |state| state.send_at_once(self.comm, self.key(to), outgoing, signature),
+        );
+        self.has_posted = true;
+        if !is_sent || self.engine.receive_next(self.key(from), signature, incoming).is_none() {
+            self.block_on_rest((!is_sent).then_some((to, outgoing)), from, incoming);
+        }
+    }
+
+    #[inline(never)]
+    fn block_on_rest(&mut self, send: Option<(Process, &Buffer)>, from: Process, buffer: &Buffer) {
+        if let Some((to, outgoing)) = send {
+            self.post_send(to, outgoing);
+        }
+        self.post_recv(from, buffer);
+        self.engine.block_on(self.wait());
+    }
+
     /// Copies this rank's own block, as a message to itself would.
     pub(super) fn copy(&mut self, from: &Buffer, to: &Buffer) {
         let (rank, size, capacity) = (self.rank as u32, from.size(), to.size());
@@ -238,6 +267,12 @@ impl<'a> Exchange<'a> {
             let key = self.key(self.member(self.rank));
             self.error = self.engine.with(|state| state.doom(self.comm.slot, key));
         }
+        self.result()
+    }
+
+    /// The first error.
+    #[inline(always)]
+    pub(super) fn result(&self) -> Result<()> {
         self.error.clone().map_or(Ok(()), Err)
     }
 }

@@ -17,6 +17,7 @@ mod reduce;
 mod reduction;
 mod scan;
 mod select;
+mod shortcut;
 mod signature;
 mod star;
 pub mod topology;
@@ -122,7 +123,7 @@ impl Collective {
     }
 
     /// The two groups of an intercommunicator name the root differently, and may differ in size.
-    #[inline]
+    #[inline(always)]
     fn signature(&self, comm: &Comm) -> Signature {
         let is_intra = comm.remote_group().is_none();
         let sized =
@@ -224,16 +225,24 @@ impl Persistent {
     }
 }
 
+impl Exchange<'_> {
+    #[inline(never)]
+    fn block_on(&mut self, call: &Collective) -> Result<()> {
+        self.engine.block_on(call.run(self))
+    }
+}
+
 impl Engine {
-    #[inline]
+    #[inline(always)]
     pub fn collective(&self, comm: &Comm, call: &Collective) -> Result<()> {
-        self.block_on(call.run(&mut Exchange::next(self, comm, call.signature(comm))))
+        let x = &mut Exchange::next(self, comm, call.signature(comm));
+        x.shortcut(call).unwrap_or_else(|| x.block_on(call))
     }
 
     /// The barrier that is part of another call.
     pub(crate) fn barrier_of(&self, comm: &Comm, call: Call) -> Result<()> {
         let x = &mut Exchange::next(self, comm, Signature::of(call));
-        self.block_on(Collective::Barrier.run(x))
+        x.shortcut(&Collective::Barrier).unwrap_or_else(|| x.block_on(&Collective::Barrier))
     }
 
     /// The barrier with which [`Self::finalize`] begins.

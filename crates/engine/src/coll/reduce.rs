@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use super::bcast::{Tree, distances};
 use super::cost::{Algorithm, Pattern};
-use super::{Exchange, Reduction, gather, hosts, star};
+use super::{Exchange, Levels, Reduction, gather, hosts, star};
 use crate::{Blocks, Buffer, Result};
 
 /// Large operands are received and combined in pieces of this size, which stay in the cache.
-const SEGMENT: usize = 256 << 10;
+pub(super) const SEGMENT: usize = 256 << 10;
 
 /// The largest power of two of the ranks. Of the first pairs of ranks, the even one hands its
 /// operand to the odd one and sits out, so that the members of the cube are still in rank order.
@@ -59,11 +59,13 @@ struct Partial<'a> {
     op: &'a Reduction,
     /// Room for one segment of a partner's operand.
     spare: Option<Buffer>,
+    /// The partner with which it trades each segment of the result too, while that is in the cache.
+    echo: Option<usize>,
 }
 
 impl<'a> Partial<'a> {
     fn new(input: &'a Buffer, out: &'a Buffer, op: &'a Reduction) -> Self {
-        Self { value: input, out, op, spare: None }
+        Self { value: input, out, op, spare: None, echo: None }
     }
 
     /// Sends the items `give` to `partner`, and combines its items `keep` with this rank's. A
@@ -108,6 +110,13 @@ impl<'a> Partial<'a> {
                 x.combine(self.op, left, right, &out);
             }
             x.wait().await;
+            if let Some((give, keep)) = give.as_ref().zip(keep.as_ref())
+                && self.echo == Some(partner)
+            {
+                let (result, theirs) =
+                    (self.out.items(segment(keep)), self.out.items(segment(give)));
+                x.sendrecv(partner, &result, partner, &theirs).await;
+            }
             done += items;
             if done >= longest {
                 break;
@@ -158,44 +167,42 @@ impl<'a> Partial<'a> {
     }
 }
 
+/// How an allreduce goes.
+pub(super) enum Plan<'a> {
+    Hosts(&'a Levels),
+    Star,
+    Doubling,
+    Halving,
+}
+
+impl<'a> Plan<'a> {
+    #[inline(always)]
+    pub fn of(x: &Exchange<'a>, recv: &Buffer, op: &Reduction) -> Self {
+        match x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
+            Some(levels) => Self::Hosts(levels),
+            None if x.favours_star(recv.size()) => Self::Star,
+            None => match x.choose(Pattern::Allreduce, recv.size()) {
+                Algorithm::Halving => Self::Halving,
+                _ => Self::Doubling,
+            },
+        }
+    }
+}
+
 pub(super) async fn allreduce(
     x: &mut Exchange<'_>,
     send: &Buffer,
     recv: &Buffer,
     op: &Reduction,
 ) -> Result<()> {
-    if let Some(levels) = x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
-        return Box::pin(hosts::allreduce(x, levels, send, recv, op)).await;
+    match Plan::of(x, recv, op) {
+        Plan::Hosts(levels) => Box::pin(hosts::allreduce(x, levels, send, recv, op)).await,
+        Plan::Star => Box::pin(star::allreduce(x, send, recv, op)).await,
+        plan => Box::pin(cube_allreduce(x, send, recv, op, matches!(plan, Plan::Halving))).await,
     }
-    if x.favours_star(recv.size()) {
-        return Box::pin(star::allreduce(x, send, recv, op)).await;
-    }
-    let halve = x.choose(Pattern::Allreduce, recv.size()) == Algorithm::Halving;
-    if let Reduction::Predefined(_) = op
-        && !halve
-        && x.size.is_power_of_two()
-        && x.size > 1
-        && recv.size() <= SEGMENT
-    {
-        // The commonest case, with the same messages as below but none of the bookkeeping.
-        let mut spare = None;
-        for distance in distances(x.size) {
-            let (partner, mine) = (x.rank ^ distance, if distance == 1 { send } else { recv });
-            let theirs = match &spare {
-                _ if !mine.is(recv) => recv,
-                Some(spare) => spare,
-                None => &*spare.insert(x.scratch.like(recv, recv.count())?),
-            };
-            x.sendrecv(partner, mine, partner, theirs).await;
-            let (left, right) = if partner < x.rank { (theirs, mine) } else { (mine, theirs) };
-            x.combine(op, left, right, recv);
-        }
-        return Ok(());
-    }
-    Box::pin(any_allreduce(x, send, recv, op, halve)).await
 }
 
-async fn any_allreduce(
+async fn cube_allreduce(
     x: &mut Exchange<'_>,
     send: &Buffer,
     recv: &Buffer,
@@ -203,11 +210,16 @@ async fn any_allreduce(
     halve: bool,
 ) -> Result<()> {
     let cube = Cube::new(x.size);
-    let Some(corner) = Partial::new(send, recv, op).through_cube(x, cube, halve).await? else {
+    // The last step of halving is the first of doubling.
+    let last = cube.size / 2;
+    let echo = cube.corner(x.rank).filter(|_| halve).map(|corner| cube.rank(corner ^ last));
+    let Some(corner) =
+        Partial { echo, ..Partial::new(send, recv, op) }.through_cube(x, cube, halve).await?
+    else {
         x.recv(x.rank + 1, recv).await;
         return Ok(());
     };
-    for distance in distances(if halve { cube.size } else { 1 }).rev() {
+    for distance in distances(if halve { last } else { 1 }).rev() {
         let share = |corner| recv.items(Cube::share(corner, 2 * distance, recv.count()));
         let partner = cube.rank(corner ^ distance);
         x.sendrecv(partner, &share(corner), partner, &share(corner ^ distance)).await;

@@ -1,4 +1,4 @@
-//! Barrier and allreduce through rank 0, for ranks that take turns on too few CPUs. Each rank then
+//! Collectives through one rank, for ranks that take turns on too few CPUs. Each rank then
 //! needs one turn, where an algorithm of log `p` steps gives it a turn for each step.
 
 use super::bcast::distances;
@@ -6,8 +6,19 @@ use super::reduce::Cube;
 use super::{Exchange, Reduction};
 use crate::{Buffer, Result};
 
+/// Among more ranks, the root of a broadcast would do too much of the copying.
+pub(super) const BCAST_RANKS: usize = 16;
+
 fn spread(x: &mut Exchange<'_>, result: &Buffer) {
-    (1..x.size).for_each(|rank| x.post_send(x.member(rank), result));
+    (1..x.size).for_each(|step| x.post_send(x.member(x.ahead(step)), result));
+}
+
+pub(super) async fn bcast(x: &mut Exchange<'_>, buffer: &Buffer, root: usize) {
+    if x.rank != root {
+        return x.recv(root, buffer).await;
+    }
+    spread(x, buffer);
+    x.wait().await;
 }
 
 pub(super) async fn barrier(x: &mut Exchange<'_>) {

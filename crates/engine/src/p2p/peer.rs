@@ -105,7 +105,7 @@ impl Peers {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&mut self, process: Process) -> &mut Peer {
         #[cold]
         fn fresh(credit: usize) -> Box<Peer> {

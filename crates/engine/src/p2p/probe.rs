@@ -49,10 +49,16 @@ impl State {
     fn claim(&mut self, comm: &Comm, arrival: u32) -> Result<RequestId> {
         self.requests.check_room()?;
         self.unexpected.remove(arrival);
+        Ok(self.hide(comm, arrival))
+    }
+
+    /// Gives a request to a message that is in no queue.
+    #[inline(always)]
+    pub(super) fn hide(&mut self, comm: &Comm, arrival: u32) -> RequestId {
         let receive =
             self.requests.insert(Phase::Claimed, comm.slot, Key::default(), Region::default());
         self.requests[receive].arrival = arrival;
-        Ok(self.requests.id(receive))
+        self.requests.id(receive)
     }
 }
 
@@ -72,9 +78,17 @@ impl Engine {
         Ok(found.map(|(_, status)| status))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mprobe(&self, comm: &Comm, source: Source, tag: Option<i32>) -> Result<Found> {
         let pattern = pattern(comm, source, tag);
+        match pattern.and_then(|pattern| self.claim_next(comm, pattern)) {
+            Some((id, status)) => Ok((Message(Some(id)), status)),
+            None => self.await_claim(comm, pattern),
+        }
+    }
+
+    #[inline(never)]
+    fn await_claim(&self, comm: &Comm, pattern: Option<Key>) -> Result<Found> {
         self.wait_state(Focus::Probe(pattern.unwrap_or_default()), |state| {
             state.look(comm, pattern, true)
         })

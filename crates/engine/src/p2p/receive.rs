@@ -44,7 +44,7 @@ impl Envelope {
     }
 
     #[inline]
-    fn status(&self, bytes: usize) -> Status {
+    pub(super) fn status(&self, bytes: usize) -> Status {
         let (source, tag) = (Source::Rank(self.rank()), Some(self.key.tag()));
         Status { source, tag, bytes, cancelled: false }
     }
@@ -72,6 +72,20 @@ pub(crate) struct Arrival {
 }
 
 impl Arrival {
+    #[inline(always)]
+    pub(super) fn whole(envelope: Envelope, payload: &[u8]) -> Self {
+        Self { envelope, body: Body::Eager(SmallVec::from_slice(payload)) }
+    }
+
+    /// Its data, if all of it is here.
+    #[inline(always)]
+    pub(super) fn data(&self) -> Option<&[u8]> {
+        match &self.body {
+            Body::Eager(bytes) if bytes.len() == self.envelope.size => Some(bytes),
+            _ => None,
+        }
+    }
+
     pub fn status(&self) -> Status {
         self.envelope.status(self.envelope.size)
     }
@@ -207,50 +221,10 @@ impl State {
         self.receive_event_or(|_, _| false)
     }
 
-    /// A blocking receive with no request: it looks at the transport up to `polls` times, and
-    /// succeeds if the first event is its whole message. If not, it must be posted after all.
+    /// Offers `take` the first frame of an eager message that no posted receive accepts. If it
+    /// takes it, its credit is the caller's to repay.
     #[inline(always)]
-    pub(crate) fn receive_next(
-        &mut self,
-        pattern: Key,
-        signature: Signature,
-        buffer: &Buffer,
-        polls: u32,
-    ) -> Option<Status> {
-        let is_busy = self.troubled || self.peers.has_backlog() || !self.requests.ready.is_empty();
-        // A message of several frames would begin in the unexpected queue, and be copied twice.
-        if is_busy || buffer.size() > self.small || self.unexpected.find(pattern).is_some() {
-            return None;
-        }
-        let mut status = None;
-        for _ in 0..polls {
-            let found = self.receive_event_or(
-                #[inline(always)]
-                |envelope, payload| {
-                    let size = envelope.size;
-                    let fits = match signature {
-                        Signature::NONE if size < buffer.size() => !buffer.is_cut_by(size),
-                        Signature::NONE => size == buffer.size(),
-                        _ => (envelope.signature, size) == (signature, buffer.size()),
-                    };
-                    if fits && size == payload.len() && pattern.accepts(envelope.key) {
-                        buffer.write(payload);
-                        status = Some(envelope.status(size));
-                    }
-                    status.is_some()
-                },
-            );
-            if found {
-                break;
-            }
-            std::hint::spin_loop();
-        }
-        status
-    }
-
-    /// Offers `take` the first frame of an eager message that no posted receive accepts.
-    #[inline(always)]
-    fn receive_event_or(&mut self, take: impl FnOnce(&Envelope, &[u8]) -> bool) -> bool {
+    pub(super) fn receive_event_or(&mut self, take: impl FnOnce(&Envelope, &[u8]) -> bool) -> bool {
         let (from, header, payload) = match self.transport.receive() {
             None => return false,
             Some(Event::Frame { from, header, payload }) => (from, Header::decode(header), payload),
@@ -276,9 +250,7 @@ impl State {
                     self.requests[receive].region.write(0, payload);
                     self.bind(envelope, receive);
                     self.note_eager(envelope, receive, len);
-                } else if take(&envelope, payload) {
-                    self.repay(from, envelope.size);
-                } else {
+                } else if !take(&envelope, payload) {
                     let mut bytes = SmallVec::with_capacity(envelope.size);
                     bytes.extend_from_slice(payload);
                     if len < envelope.size {
@@ -439,7 +411,7 @@ impl State {
 
     /// Returns an eager message's credit, a quarter of the allowance at a time.
     #[inline(always)]
-    fn repay(&mut self, to: Process, size: usize) {
+    pub(super) fn repay(&mut self, to: Process, size: usize) {
         let peer = self.peers.get(to);
         peer.owed += cost(size);
         if peer.owed > peer.most_owed {

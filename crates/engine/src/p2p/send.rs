@@ -51,7 +51,7 @@ impl State {
 
     /// Sends a message of one frame with no request, if nothing is in its way.
     #[inline(always)]
-    pub(super) fn send_at_once(
+    pub(crate) fn send_at_once(
         &mut self,
         comm: &Comm,
         key: Key,
@@ -240,7 +240,9 @@ impl State {
         receive: Option<u32>,
     ) -> bool {
         let request = &mut self.requests[send];
-        let len = range.len().min(self.transport.fragment(to, request.region.len()));
+        // Small pieces pay only if the receiver runs at the same time.
+        let total = if self.config.crowded { u32::MAX as usize } else { request.region.len() };
+        let len = range.len().min(self.transport.fragment(to, total));
         let piece = range.start..range.start + len;
         if !request.region.send(&mut *self.transport, to, &header.encode(), piece) {
             return false;

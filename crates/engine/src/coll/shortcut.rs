@@ -1,0 +1,59 @@
+//! The commonest blocking collectives, with the messages of their algorithms but no futures. Those
+//! would take a third of the time of a barrier between two cores.
+
+use super::bcast::distances;
+use super::reduce::{Plan, SEGMENT};
+use super::{Collective, Exchange, Reduction};
+use crate::{Buffer, Result};
+
+impl Exchange<'_> {
+    /// `None` if it has done nothing.
+    #[inline(always)]
+    pub(super) fn shortcut(&mut self, call: &Collective) -> Option<Result<()>> {
+        if self.remote.is_some() || self.size == 1 {
+            return None;
+        }
+        match call {
+            Collective::Barrier if self.levels().is_none() && !self.favours_star(0) => {
+                Some(self.disseminate())
+            }
+            Collective::Allreduce { send, recv, op: op @ Reduction::Predefined(_) }
+                if self.size.is_power_of_two()
+                    && recv.size() <= SEGMENT
+                    && matches!(Plan::of(self, recv, op), Plan::Doubling) =>
+            {
+                Some(self.double(send.as_ref().unwrap_or(recv), recv, op))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    fn disseminate(&mut self) -> Result<()> {
+        let nothing = Buffer::empty();
+        for distance in distances(self.size) {
+            self.block_on_sendrecv(self.ahead(distance), &nothing, self.behind(distance), &nothing);
+        }
+        self.result()
+    }
+
+    #[inline(never)]
+    fn double(&mut self, send: &Buffer, recv: &Buffer, op: &Reduction) -> Result<()> {
+        let mut spare = None;
+        for distance in distances(self.size) {
+            let (partner, mine) = (self.rank ^ distance, if distance == 1 { send } else { recv });
+            let theirs = match &spare {
+                _ if !mine.is(recv) => recv,
+                Some(spare) => spare,
+                None => match self.scratch.like(recv, recv.count()) {
+                    Ok(room) => &*spare.insert(room),
+                    Err(error) => return self.engine.block_on(self.finish(Err(error))),
+                },
+            };
+            self.block_on_sendrecv(partner, mine, partner, theirs);
+            let (left, right) = if partner < self.rank { (theirs, mine) } else { (mine, theirs) };
+            self.combine(op, left, right, recv);
+        }
+        self.result()
+    }
+}
