@@ -15,10 +15,15 @@ const SPINS: u32 = 1024;
 const TESTS: u32 = 256;
 /// A yield that takes this long has let another thread run on this CPU.
 const SWITCH: Duration = Duration::from_nanos(1500);
+/// A yield that takes this long has let another thread do real work, and so has wasted nothing.
+const WORK: Duration = Duration::from_micros(30);
 /// A yield that takes this long has lost a whole time slice to a thread that does not yield back.
+/// Linux's slices are at least 0.7 ms with one CPU and 1.4 ms with more. Among many ranks that take
+/// turns, the others' copies alone can last for the shorter time.
 const SLICE: Duration = Duration::from_micros(500);
-/// For this many times as long as that slice, waits sleep and do not yield: the scheduler runs a
-/// thread that it has woken ahead of a busy one.
+const SLICE_AMONG_MANY: Duration = Duration::from_micros(1300);
+/// If that happens twice in short order, waits sleep and do not yield for this many times as long as
+/// the slice: the scheduler runs a thread that it has woken ahead of a busy one.
 const SHUN_YIELDING: u32 = 16;
 /// The longest that a rank stays awake when ranks outnumber CPUs. Under a cgroup quota, yielding
 /// uses up time that the others need.
@@ -35,6 +40,7 @@ pub(crate) struct Patience {
     /// The same bell, to sleep on once other worlds must be able to wake this process.
     pub wider_bell: OnceLock<Arc<dyn Doorbell>>,
     awake: Duration,
+    slice: Duration,
     crowded: bool,
     /// The last yield ran someone else, as when a wrapper has pinned all ranks to one CPU.
     contended: AtomicBool,
@@ -65,6 +71,7 @@ impl Patience {
             bell,
             wider_bell: OnceLock::new(),
             awake,
+            slice: if crowded && config.world_size > 4 { SLICE_AMONG_MANY } else { SLICE },
             crowded,
             contended,
             shun_until,
@@ -121,15 +128,17 @@ impl Patience {
         if !shared && self.may_spin() { SPINS / 4 } else { 1 }
     }
 
-    /// Yields, at the time `now`, and learns from how long that takes.
-    fn yield_at(&self, now: Duration) {
+    /// Yields, at the time `now`, and learns from how long that takes, which it returns.
+    fn yield_at(&self, now: Duration) -> Duration {
         std::thread::yield_now();
         let away = self.epoch.elapsed() - now;
-        self.contended.store((SWITCH..SLICE).contains(&away), Relaxed);
-        if away >= SLICE {
-            let shun = (away * SHUN_YIELDING).min(LONGEST_NAP);
+        self.contended.store((SWITCH..self.slice).contains(&away), Relaxed);
+        if away >= self.slice {
+            let is_again = now < Duration::from_nanos(self.shun_until.load(Relaxed)) + 2 * away;
+            let shun = (away * SHUN_YIELDING * u32::from(is_again)).min(LONGEST_NAP);
             self.shun_until.store((now + away + shun).as_nanos() as u64, Relaxed);
         }
+        away
     }
 
     /// Notes a test or a probe that found nothing to do.
@@ -218,7 +227,9 @@ impl Idle {
                 if shunned || now - since >= patience.awake {
                     *self = Self::armed(patience);
                 } else {
-                    patience.yield_at(now);
+                    let away = patience.yield_at(now);
+                    let since =
+                        if (WORK..patience.slice).contains(&away) { since + away } else { since };
                     *self = Self::Yielding { since, heard: 0 };
                 }
             }
