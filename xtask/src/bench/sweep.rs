@@ -14,11 +14,11 @@ const LARGEST: u32 = 64 << 20;
 const COLOURS: [RGBColor; 4] =
     [RGBColor(213, 94, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115), RGBColor(90, 90, 90)];
 
-/// Each power of two, and an odd size on the way to the next. Up to 128 KiB, where protocols
-/// change, also one byte more than every second power.
+/// Each power of two, and an odd size on the way to the next. Where a protocol of Muster's
+/// ends, also one byte more.
 pub fn rows() -> Vec<Row> {
     let sizes = (0..=LARGEST.ilog2()).flat_map(|bit| {
-        let just_over = (bit % 2 == 1 && (5..=17).contains(&bit)).then_some((1 << bit) + 1);
+        let just_over = [5, 11, 13, 16, 18, 23].contains(&bit).then_some((1 << bit) + 1);
         [Some(1 << bit), just_over, Some((3 << bit >> 1) | 1).filter(|_| bit > 0)]
     });
     let sizes = std::iter::once(0).chain(sizes.flatten().filter(|&size| size <= LARGEST));
@@ -72,6 +72,6 @@ mod tests {
         let sizes = Vec::from_iter(super::rows().iter().map(|row| row.bytes));
         assert!(sizes.is_sorted_by(|a, b| a < b), "{sizes:?}");
         assert_eq!((sizes[0], sizes[sizes.len() - 1]), (0, super::LARGEST));
-        assert!(sizes.windows(3).any(|it| it == [32768, 32769, 49153]), "{sizes:?}");
+        assert!(sizes.windows(3).any(|it| it == [65536, 65537, 98305]), "{sizes:?}");
     }
 }

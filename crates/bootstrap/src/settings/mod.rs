@@ -62,7 +62,7 @@ settings! {
         "The TCP ports on which ranks and daemons listen, one each.";
     single_copy: Switch = "MUSTER_SINGLE_COPY", "on",
         "Move large messages by cross-memory attach, where the kernel allows it.";
-    eager_limit: Bytes<1> = "MUSTER_EAGER_LIMIT", "32K",
+    eager_limit: Bytes<1> = "MUSTER_EAGER_LIMIT", "64K",
         "The largest message that is sent without waiting for its receive; over TCP, four times as much.";
     unexpected_limit: Bytes<1024> = "MUSTER_UNEXPECTED_LIMIT", "64M",
         "The payload that a rank buffers for messages it has not asked for yet.";

@@ -10,7 +10,7 @@ fn with(name: &str, value: &str) -> Result<Settings, SettingsError> {
 fn defaults_read_back_as_declared() {
     let declared: Vec<_> = DECLARATIONS.iter().map(|d| d.default).collect();
     assert_eq!(Settings::default().values(), declared);
-    assert_eq!(with("MUSTER_EAGER_LIMIT", "").unwrap().eager_limit, 32768);
+    assert_eq!(with("MUSTER_EAGER_LIMIT", "").unwrap().eager_limit, 65536);
 }
 
 #[test]
