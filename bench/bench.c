@@ -7,8 +7,11 @@
  * operation. So all the MPIs stay up, and take turns faster than the machine's state drifts.
  * With no arguments it only starts and ends MPI. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <mpi.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -17,6 +20,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
@@ -213,6 +217,58 @@ static void copy(void) {
     if (rank == 0) memcpy(in, out, (size_t)bytes);
 }
 
+/* No MPI: the kernel's copy from another address space, the only way that needs one copy. */
+static struct {
+    pid_t pid;
+    struct iovec bytes;
+} source;
+
+static void open_source(void) {
+    source.pid = getpid();
+    source.bytes = (struct iovec){out, (size_t)bytes};
+    MPI_Bcast(&source, sizeof source, MPI_BYTE, 0, WORLD);
+}
+
+static void attach(void) {
+    struct iovec target = {in, (size_t)bytes};
+    if (rank == 1)
+        require(process_vm_readv(source.pid, &target, 1, &source.bytes, 1, 0) == bytes,
+                "cannot read the other rank's memory");
+}
+
+/* No MPI: a ping-pong that spins on a loopback socket. */
+static int wire = -1;
+
+static void open_wire(void) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr *any = (struct sockaddr *)&address;
+    socklen_t len = sizeof address;
+    int own = socket(AF_INET, SOCK_STREAM, 0);
+    require(rank != 0 || (!bind(own, any, len) && !listen(own, 1) && !getsockname(own, any, &len)),
+            "cannot listen on loopback");
+    MPI_Bcast(&address, sizeof address, MPI_BYTE, 0, WORLD);
+    wire = rank == 0 ? accept(own, NULL, NULL) : connect(own, any, len) ? -1 : dup(own);
+    require(!setsockopt(wire, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "cannot connect");
+    close(own);
+}
+
+static void over_wire(int sends) {
+    for (size_t done = 0, all = (size_t)bytes; done < all;) {
+        ssize_t moved = sends ? send(wire, out + done, all - done, MSG_DONTWAIT)
+                              : recv(wire, in + done, all - done, MSG_DONTWAIT);
+        require(moved > 0 || (moved < 0 && errno == EAGAIN), "the socket has failed");
+        done += moved > 0 ? (size_t)moved : 0;
+    }
+}
+
+static void socket_pingpong(void) { over_wire(rank == 0), over_wire(rank != 0); }
+
+/* No MPI: a barrier on one counter, in which each rank needs one turn on a CPU. */
+static void turns(void) {
+    long goal = (atomic_fetch_add(&line[48], 1) / size + 1) * size;
+    while (atomic_load(&line[48]) < goal) sched_yield();
+}
+
 enum { IN_FILE = -1, IN_WINDOW = -2 };
 
 static const struct kernel {
@@ -230,7 +286,8 @@ static const struct kernel {
     {"line", cache_line, 2, 1, 0},        {"memcpy", copy, 1, 1, 0},
     {"write", write_all, 1, IN_FILE, 0},  {"read", read_all, 1, IN_FILE, 0},
     {"put", put, 1, IN_WINDOW, 1},        {"fetchadd", fetch_add, 1, IN_WINDOW, 0},
-    {"spawn", spawn, 1, 1, 0},
+    {"spawn", spawn, 1, 1, 0},            {"attach", attach, 1, 1, 1},
+    {"socket", socket_pingpong, 2, 1, 1}, {"turns", turns, 1, 1, 0},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -274,6 +331,8 @@ static double measure(const struct kernel *kernel) {
     spread();
     if (in_file) open_file();
     if (in_window) open_window();
+    if (kernel->run == attach) open_source();
+    if (kernel->run == socket_pingpong && wire < 0) open_wire();
     long runs = 1;
     double time = timed(kernel, runs);
     while ((time = timed(kernel, runs)) < WARM_SECONDS) runs *= 2;

@@ -61,11 +61,9 @@ pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
         let medians = samples.iter().map(|times| median(times.clone()));
         text += &line(&row.title, medians.chain([ratio(samples)]).map(figure).collect());
     }
-    let on_one_host = |row: &Row| row.section == Section::PointToPoint && row.setup != Setup::Tcp;
-    let over_tcp = |row: &Row| row.setup == Setup::Tcp;
     let on_files = |row: &Row| row.section == Section::Files;
     for (name, counts) in
-        [("Point-to-point", on_one_host as fn(&Row) -> bool), ("TCP", over_tcp), ("File", on_files)]
+        [("Communication", Row::is_communication as fn(&Row) -> bool), ("File", on_files)]
     {
         let ratios = measured().filter(|(row, _)| counts(row)).filter_map(|(_, it)| ratio(it));
         let ratios = Vec::from_iter(ratios);
@@ -112,16 +110,16 @@ mod tests {
         assert!(text.contains("|pingpong:8|1.00|2.00|8.00|0.500|"), "{text}");
         assert!(text.contains("|barrier:0|300|100|200|3.00|"), "{text}");
         assert!(text.contains("|line:0|0.0500||||"), "{text}");
-        assert!(text.ends_with("geometricmean0.25,worst0.50\n"), "{text}");
+        assert!(text.ends_with("geometricmean0.57,worst3.00\n"), "{text}");
     }
 
     #[test]
-    fn tcp_has_its_own_mean_and_agree_is_set_against_allreduce() {
+    fn agree_is_outside_the_mean_and_is_set_against_allreduce() {
         let rows = ["tcp/allreduce:8", "tcp/stream:8", "allreduce:8", "agree:0"];
         let samples = [[8.0, 4.0], [1.0, 8.0], [2.0, 1.0], [3.0, 9.0]];
         let samples = samples.map(|times| times.map(|time| vec![time]).to_vec());
         let text = table(&["A", "B"], &rows.map(|row| row.parse().unwrap()), &samples);
-        let summary = "|\n\nTCP ratios: geometric mean 0.50, worst 2.00\n\n\
+        let summary = "|\n\nCommunication ratios: geometric mean 0.79, worst 2.00\n\n\
                        Agree over Muster's 8 B allreduce, 2 ranks: 1.50\n";
         assert!(text.ends_with(summary), "{text}");
     }

@@ -6,9 +6,8 @@ use anyhow::{Error, Result, bail};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
-    /// The rows of the geometric mean on shared memory.
+    /// Between two ranks.
     PointToPoint,
-    /// Likewise, for files.
     Files,
     Other,
     /// No MPI takes part.
@@ -55,6 +54,14 @@ impl Row {
         }
     }
 
+    /// It times messages, collectives or one-sided calls in a healthy job.
+    pub fn is_communication(&self) -> bool {
+        matches!(self.section, Section::PointToPoint | Section::Other)
+            && matches!(self.setup, Setup::Default | Setup::Tcp)
+            && !self.is_launch()
+            && self.kernel != "idle"
+    }
+
     /// It is a whole job that does nothing.
     pub fn is_launch(&self) -> bool {
         self.kernel == "launch"
@@ -80,7 +87,7 @@ impl FromStr for Row {
         let section = match kernel {
             "pingpong" | "mprobe" | "stream" | "vector" | "posted" => Section::PointToPoint,
             "write" | "read" => Section::Files,
-            "line" | "memcpy" => Section::Hardware,
+            "line" | "memcpy" | "attach" | "socket" | "turns" => Section::Hardware,
             _ => Section::Other,
         };
         let setup = match (kernel, over_tcp) {
@@ -93,10 +100,8 @@ impl FromStr for Row {
             (_, None) => Setup::Default,
         };
         let (bytes, ranks) = (bytes.parse()?, ranks.parse()?);
-        if ranks < 2
-            || (ranks > 2
-                && (!matches!(section, Section::Other | Section::Files) || kernel == "idle"))
-        {
+        let takes_more = matches!(section, Section::Other | Section::Files) || kernel == "turns";
+        if ranks < 2 || ranks > 2 && (!takes_more || kernel == "idle") {
             bail!("{kernel} cannot run on {ranks} ranks");
         }
         Ok(Self { title: text.into(), kernel: kernel.into(), bytes, ranks, section, setup })
@@ -150,7 +155,14 @@ pub fn standard() -> Vec<Row> {
         ("TCP allreduce 8 B", "tcp/allreduce:8"),
         ("TCP allreduce 4 MiB", "tcp/allreduce:4194304"),
         ("One cache line between cores", "line:0"),
+        ("One memcpy of 64 KiB", "memcpy:65536"),
         ("One memcpy of 4 MiB", "memcpy:4194304"),
+        ("One process_vm_readv of 64 KiB", "attach:65536"),
+        ("One process_vm_readv of 4 MiB", "attach:4194304"),
+        ("Bare socket ping-pong 8 B", "socket:8"),
+        ("Bare socket ping-pong 512 KiB", "socket:524288"),
+        ("Bare socket ping-pong 4 MiB", "socket:4194304"),
+        ("One turn on a CPU each, 8 ranks", "turns:0:8"),
     ];
     let row = |(title, text): (&str, &str)| Row {
         title: title.into(),
