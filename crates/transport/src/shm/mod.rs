@@ -121,10 +121,10 @@ impl SharedMemory {
         writer.get_or_insert_with(|| Self::open(&self.segment, self.me, to))
     }
 
-    /// The shuttle for a payload that does not fit its slot, if one is here.
+    /// The shuttle for a payload that does not fit its slot, if a suitable one is here.
     #[inline(always)]
-    fn shuttle_for(&self, to: Process, len: usize) -> Option<Load> {
-        (len > MIN_FRAGMENT).then(|| self.peers[to.index()].shuttles.next(len))?
+    fn shuttle_for(&mut self, to: Process, len: usize) -> Option<Load> {
+        (len > MIN_FRAGMENT).then(|| self.peers[to.index()].shuttles.pick(len))?
     }
 
     #[inline(never)]

@@ -3,10 +3,17 @@
 //! The reader of a payload keeps the shuttle that brought it, and loads it with its own next payload
 //! for that peer. The lines are then in its cache already, whereas each line of a ring must first be
 //! taken back from the peer's. Traffic in one direction uses up the shuttles, and goes on in the ring.
+//!
+//! Only as much of a shuttle is *warm* as the payload that brought it. The rest may be in the peer's
+//! nearest cache, and so is even slower to fill than the ring.
 
 use std::ptr::NonNull;
 
 const MOST: usize = 16;
+/// A payload may reach so far beyond what is warm.
+const SLACK: usize = 512;
+/// One in so many payloads that find no warm shuttle takes a cold one, in case its size comes back.
+const PATIENCE: u32 = 32;
 /// A [`Load`] has its length below this bit, and its shuttle from there on.
 const INDEX_SHIFT: u32 = 24;
 
@@ -37,9 +44,16 @@ pub(super) struct Load(pub u32);
 pub(super) struct Shuttles {
     start: NonNull<u8>,
     fleet: Fleet,
-    /// A stack of those at this end, so that the warmest leaves first.
-    here: [u8; MOST],
+    /// Those at this end, of which the first `depth` count. The latest to come is the last.
+    here: [Parked; MOST],
     depth: usize,
+    misses: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Parked {
+    index: u8,
+    warm: u32,
 }
 
 // SAFETY: the memory belongs to no thread.
@@ -54,22 +68,40 @@ impl Shuttles {
     pub unsafe fn new(start: NonNull<u8>, fleet: Fleet, is_first: bool) -> Self {
         let half = fleet.count / 2;
         let first = if is_first { 0 } else { half };
-        Self { start, fleet, here: std::array::from_fn(|at| (first + at) as u8), depth: half }
+        // No cache has them yet, which is as good as warm.
+        let parked = |at| Parked { index: (first + at) as u8, warm: fleet.capacity as u32 };
+        Self { start, fleet, here: std::array::from_fn(parked), depth: half, misses: 0 }
     }
 
-    /// The name that the next [`Self::load`] would give `len` bytes, if a shuttle is here for them.
+    /// Picks a shuttle for `len` bytes, if one here suits them. It stays until [`Self::load`].
     #[inline]
-    pub fn next(&self, len: usize) -> Option<Load> {
-        let index = *self.here[..self.depth].last().filter(|_| len <= self.fleet.capacity)?;
-        Some(Load(u32::from(index) << INDEX_SHIFT | len as u32))
+    pub fn pick(&mut self, len: usize) -> Option<Load> {
+        let latest = self.here[..self.depth].last().filter(|_| len <= self.fleet.capacity)?;
+        if latest.warm as usize != len {
+            self.bring_forward(len)?;
+        }
+        Some(Load(u32::from(self.here[self.depth - 1].index) << INDEX_SHIFT | len as u32))
     }
 
-    /// Gives up the shuttle that [`Self::next`] has named, and returns the room in it.
+    /// Makes the tightest fit the last.
+    #[inline(never)]
+    fn bring_forward(&mut self, len: usize) -> Option<()> {
+        let here = &mut self.here[..self.depth];
+        let fits = (0..here.len()).rev().filter(|&at| len <= here[at].warm as usize + SLACK);
+        let at = fits.min_by_key(|&at| len.abs_diff(here[at].warm as usize)).or_else(|| {
+            self.misses = (self.misses + 1) % PATIENCE;
+            (self.misses == 0).then_some(0)
+        })?;
+        here[at..].rotate_left(1);
+        Some(())
+    }
+
+    /// Gives up the shuttle that [`Self::pick`] has named, and returns the room in it.
     #[inline]
     pub fn load(&mut self, load: Load) -> &mut [u8] {
         let (index, bytes) = self.find(load);
         self.depth -= 1;
-        assert_eq!(self.here[self.depth], index);
+        assert_eq!(self.here[self.depth].index, index);
         // SAFETY: the shuttle is here, and the peer hears of it only after this borrow.
         unsafe { &mut *bytes }
     }
@@ -81,7 +113,7 @@ impl Shuttles {
     #[inline]
     pub unsafe fn unload(&mut self, load: Load) -> &[u8] {
         let (index, bytes) = self.find(load);
-        self.here[self.depth] = index;
+        self.here[self.depth] = Parked { index, warm: bytes.len() as u32 };
         self.depth += 1;
         // SAFETY: the peer has given it up, and this end loads it only after this borrow.
         unsafe { &*bytes }

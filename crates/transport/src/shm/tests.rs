@@ -110,7 +110,28 @@ fn an_answer_goes_back_in_the_shuttle_that_brought_the_question() {
     let (_file, [mut a, mut b]) = ranks(false);
     assert!(send(&mut a, B, &[1; 5000]));
     let brought = place_of_next(&mut b, &[1; 5000]);
-    assert_eq!(b.reserve(A, 9000).map(|room| room.as_ptr().addr()), Some(brought));
+    assert_eq!(b.reserve(A, 4000).map(|room| room.as_ptr().addr()), Some(brought));
+}
+
+#[test]
+fn exchanges_of_mixed_sizes_settle_on_one_place_for_each_size() {
+    let (_file, [mut a, mut b]) = ranks(false);
+    let mut exchange = |lens: &[usize]| {
+        let one_way = |from: &mut SharedMemory, to: &mut SharedMemory| {
+            assert!(lens.iter().all(|&len| send(from, to.me, &vec![7; len])));
+            // Each end has a mapping of its own.
+            let start = std::ptr::from_ref(to.segment.mailbox(A)).addr();
+            Vec::from_iter(lens.iter().map(|&len| place_of_next(to, &vec![7; len]) - start))
+        };
+        [one_way(&mut a, &mut b), one_way(&mut b, &mut a)]
+    };
+    // These leave no shuttle warm for more.
+    exchange(&[100; 16]);
+    let lens = [16_384, 16_384, 7000, 100];
+    (0..200).for_each(|_| drop(exchange(&lens)));
+    let [there, back] = exchange(&lens);
+    assert_eq!(there[2..], back[2..]);
+    assert_eq!([back[1], back[0]], there[..2]);
 }
 
 #[test]
