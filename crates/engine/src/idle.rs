@@ -25,9 +25,10 @@ const SLICE_AMONG_MANY: Duration = Duration::from_micros(1300);
 /// If that happens twice in short order, waits sleep and do not yield for this many times as long as
 /// the slice: the scheduler runs a thread that it has woken ahead of a busy one.
 const SHUN_YIELDING: u32 = 16;
-/// The longest that a rank stays awake when ranks outnumber CPUs. Under a cgroup quota, yielding
-/// uses up time that the others need.
-const CROWDED_AWAKE: Duration = Duration::from_micros(200);
+/// The longest that a rank stays awake when ranks outnumber CPUs, while its yields run others.
+const CROWDED_AWAKE: Duration = Duration::from_millis(1);
+/// Likewise while they do not, as under a cgroup quota. They then use up time that the others need.
+const QUOTA_AWAKE: Duration = Duration::from_micros(200);
 /// Polls between arming the bell and sleeping, in which a frame that did not ring becomes visible.
 /// The first nap bounds the delay of one that takes longer: see [`Doorbell`].
 const ARMED_SPINS: u32 = 16;
@@ -120,6 +121,11 @@ impl Patience {
 
     fn may_spin(&self) -> bool {
         !self.crowded && !self.contended.load(Relaxed)
+    }
+
+    fn awake(&self) -> Duration {
+        let is_alone = self.crowded && !self.contended.load(Relaxed);
+        if is_alone { self.awake.min(QUOTA_AWAKE) } else { self.awake }
     }
 
     /// How often a receive may poll without letting go of the engine.
@@ -224,7 +230,7 @@ impl Idle {
                 let now = patience.epoch.elapsed();
                 let since = if let Self::Yielding { since, .. } = *self { since } else { now };
                 let shunned = (now.as_nanos() as u64) < patience.shun_until.load(Relaxed);
-                if shunned || now - since >= patience.awake {
+                if shunned || now - since >= patience.awake() {
                     *self = Self::armed(patience);
                 } else {
                     let away = patience.yield_at(now);
