@@ -73,7 +73,7 @@ pub fn main(args: &Args) -> Result<()> {
             } else {
                 mpis.len()
             };
-            let mut takers = Vec::from_iter((0..most).filter(|&it| mpis[it].measures(row)));
+            let mut takers = Vec::from_iter((0..most).filter(|&it| mpis[it].measures(row, round)));
             // So that none always follows the same other.
             fastrand::shuffle(&mut takers);
             for taker in takers {

@@ -96,8 +96,10 @@ impl Mpi {
         command
     }
 
-    pub fn measures(&self, row: &Row) -> bool {
+    pub fn measures(&self, row: &Row, round: usize) -> bool {
         match self.variant {
+            // It never yields, and takes many seconds for one such call.
+            None if self.name == "MPICH" && row.ranks > 2 && row.bytes > 1 << 20 => round == 0,
             None => self.takes(row.setup),
             Some(Variant::Rust) => RUST_KERNELS.contains(&&*row.kernel),
             Some(Variant::Flags(..)) => {

@@ -49,7 +49,6 @@ impl Row {
             "launch" if self.ranks > 8 => 3,
             "idle" | "spawn" | "kill" | "launch" => 9,
             "write" | "read" if self.bytes < 1024 => 9,
-            _ if self.ranks > 2 && self.bytes > 1024 => 9,
             _ => usize::MAX,
         }
     }
