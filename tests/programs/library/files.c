@@ -318,6 +318,39 @@ CASE(a_programs_own_representation)
     CHECK_OK(MPI_File_close(&file));
 }
 
+static int refuse(void *user, MPI_Datatype type, int count, void *file, MPI_Offset at, void *state)
+{
+    (void)user, (void)type, (void)count, (void)file, (void)at, (void)state;
+    return MPI_ERR_OTHER;
+}
+
+CASE(sync_and_close_complete_freed_requests)
+{
+    enum { COUNT = 1 << 18 };
+    static int out[COUNT], back[COUNT];
+    MPI_Request request;
+    for (int i = 0; i < COUNT; i++) out[i] = i + rank;
+    MPI_File file = open_file("freed", NEW_FILE, "");
+    CHECK_OK(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "external32", MPI_INFO_NULL));
+    CHECK_OK(MPI_File_iwrite_at(file, rank * COUNT, out, COUNT, MPI_INT, &request));
+    CHECK_OK(MPI_Request_free(&request));
+    CHECK_OK(MPI_File_sync(file));
+    for (int at = 0; at < COUNT; at += COUNT / 8) {
+        CHECK_OK(MPI_File_iread_at(file, rank * COUNT + at, back + at, COUNT / 8, MPI_INT, &request));
+        CHECK_OK(MPI_Request_free(&request));
+    }
+    CHECK_OK(MPI_File_close(&file));
+    CHECK(!memcmp(back, out, sizeof out));
+
+    CHECK_OK(MPI_Register_datarep("unreadable", refuse, narrow, one_byte, &main_thread));
+    file = open_file("freed", MPI_MODE_RDONLY, "");
+    CHECK_OK(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "unreadable", MPI_INFO_NULL));
+    CHECK_OK(MPI_File_iread(file, back, 4, MPI_INT, &request));
+    CHECK_OK(MPI_Request_free(&request));
+    CHECK_CLASS(MPI_File_close(&file), MPI_ERR_CONVERSION);
+    CHECK(file == MPI_FILE_NULL);
+}
+
 CASE(a_closed_file_leaves_nothing_behind)
 {
     long memory = 0, descriptors = count_entries("/proc/self/fd");

@@ -16,6 +16,7 @@ cases! {
         pointers_sizes_and_modes: afresh [1, 3];
         hints_in_force_are_reported: afresh [4];
         external32_is_big_endian_and_scales_views: afresh [3];
+        sync_and_close_complete_freed_requests: afresh [1, 2];
         a_programs_own_representation: afresh [2];
         a_closed_file_leaves_nothing_behind: afresh [2];
     }

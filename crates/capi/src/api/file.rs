@@ -86,7 +86,7 @@ pub fn file_open(
 
 pub fn file_close(fh: Out<MPI_File>) -> Result {
     let object = file::get(fh.get())?;
-    let closed = block_on(object.file.close());
+    let closed = object.await_orphans().and(block_on(object.file.close()));
     if let Some((id, _)) = object.split.lock().take() {
         engine().release(id)?;
     }
@@ -117,7 +117,8 @@ pub fn file_get_size(fh: FileArg, size: Out<MPI_Offset>) -> Result {
 }
 
 pub fn file_sync(fh: FileArg) -> Result {
-    block_on(file::get(fh)?.file.sync())
+    let object = file::get(fh)?;
+    object.await_orphans().and(block_on(object.file.sync()))
 }
 
 pub fn file_get_group(fh: FileArg, group: Out<MPI_Group>) -> Result {

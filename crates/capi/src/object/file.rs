@@ -1,5 +1,6 @@
 //! Files, and the reads and writes that are under way on them.
 
+use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::sync::{Arc, LazyLock};
 
@@ -15,6 +16,7 @@ use super::status::StatusOut;
 use crate::abi::*;
 use crate::arg::Arg;
 use crate::error::{Error, Result, error};
+use crate::runtime::engine;
 use crate::table::{Kind, Table};
 
 pub static FILES: Table<Object, MPI_File> =
@@ -32,6 +34,14 @@ pub struct Object {
     pub view: Mutex<Arc<Seen>>,
     /// A split collective that has begun.
     pub split: Mutex<Option<(RequestId, Arc<Operation>)>>,
+    /// Reads and writes whose requests the program has freed, and the first error of any.
+    orphans: Mutex<Orphans>,
+}
+
+#[derive(Default)]
+struct Orphans {
+    running: VecDeque<(RequestId, Arc<Operation>)>,
+    error: Option<muster_io::Error>,
 }
 
 /// A view, as the program gave it.
@@ -46,7 +56,8 @@ pub fn adopt(file: Arc<File>, amode: c_int) -> Result<MPI_File> {
     let [etype, filetype] = [MPI_BYTE; 2].map(Ingredient::Predefined);
     let view = Seen { etype, filetype, datarep_name: "native".into(), datarep: Datarep::Native };
     let (view, handler) = (Arc::new(view).into(), DEFAULT_HANDLER.lock().clone().into());
-    let make = |handle| Object { file, handle, amode, handler, view, split: Mutex::default() };
+    let (split, orphans) = Default::default();
+    let make = |handle| Object { file, handle, amode, handler, view, split, orphans };
     FILES.insert_with(|handle| make(handle).into())
 }
 
@@ -61,6 +72,29 @@ pub fn get(handle: Arg<MPI_File>) -> Result<Arc<Object>> {
 impl Object {
     pub fn handler(&self) -> Handler {
         self.handler.lock().clone()
+    }
+
+    /// Takes over a freed request.
+    pub fn keep_orphan(&self, id: RequestId, operation: Arc<Operation>) {
+        self.orphans.lock().running.push_back((id, operation));
+        self.conclude_orphans(|id| !matches!(engine().peek(id), Ok(None)));
+    }
+
+    /// Waits for all that was freed, and gives its first error.
+    pub fn await_orphans(&self) -> Result {
+        self.conclude_orphans(|_| true);
+        self.orphans.lock().error.take().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    fn conclude_orphans(&self, is_due: impl Fn(RequestId) -> bool) {
+        // A conversion is the program's code, and runs with no lock held.
+        let next = || self.orphans.lock().running.pop_front_if(|(id, _)| is_due(*id));
+        while let Some((id, operation)) = next() {
+            let moved = engine().wait(id).map_err(Into::into).and_then(|_| operation.conclude());
+            if let Err(error) = moved {
+                self.orphans.lock().error.get_or_insert(error);
+            }
+        }
     }
 }
 
@@ -98,13 +132,19 @@ pub struct Operation {
 
 impl Operation {
     /// Once it has ended. A conversion runs here, since this is one of the program's threads.
-    pub fn report(&self, status: StatusOut) -> Result {
+    fn conclude(&self) -> muster_io::Result<usize> {
         let converted = self.converted.lock().take();
         let mut moved = self.moved.lock().clone().expect("the operation has ended");
         if let (Some(converted), Ok(len)) = (converted, &moved) {
             moved = converted.finish(self.direction, *len).map_err(Into::into);
             *self.moved.lock() = Some(moved.clone());
         }
+        moved
+    }
+
+    /// Likewise.
+    pub fn report(&self, status: StatusOut) -> Result {
+        let moved = self.conclude();
         status.set(Status { bytes: *moved.as_ref().unwrap_or(&0), ..Status::EMPTY });
         moved.map(drop).map_err(|cause| Error::from(cause).on_file(&self.file))
     }

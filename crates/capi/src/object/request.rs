@@ -232,7 +232,12 @@ impl Request {
             slot.set(MPI_REQUEST_NULL);
             return self.advance(|stage| &mut stage.freed);
         }
-        self.ask(|id| engine().release(id))?;
+        match self.special.as_deref() {
+            Some(Special::File { id, operation }) => {
+                operation.file.keep_orphan(*id, Arc::clone(operation));
+            }
+            _ => drop(self.ask(|id| engine().release(id))?),
+        }
         SPECIAL.release(self.handle.get());
         slot.put(MPI_REQUEST_NULL)
     }
