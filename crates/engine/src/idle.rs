@@ -15,8 +15,6 @@ const SPINS: u32 = 1024;
 const TESTS: u32 = 256;
 /// A yield that takes this long has let another thread run on this CPU.
 const SWITCH: Duration = Duration::from_nanos(1500);
-/// A yield that takes this long has let another thread do real work, and so has wasted nothing.
-const WORK: Duration = Duration::from_micros(30);
 /// A yield that takes this long has lost a whole time slice to a thread that does not yield back.
 /// Linux's slices are at least 0.7 ms with one CPU and 1.4 ms with more. Among many ranks that take
 /// turns, the others' copies alone can last for the shorter time.
@@ -134,8 +132,8 @@ impl Patience {
         if !shared && self.may_spin() { SPINS / 4 } else { 1 }
     }
 
-    /// Yields, at the time `now`, and learns from how long that takes, which it returns.
-    fn yield_at(&self, now: Duration) -> Duration {
+    /// Yields, at the time `now`, and learns from how long that takes.
+    fn yield_at(&self, now: Duration) {
         std::thread::yield_now();
         let away = self.epoch.elapsed() - now;
         self.contended.store((SWITCH..self.slice).contains(&away), Relaxed);
@@ -144,7 +142,6 @@ impl Patience {
             let shun = (away * SHUN_YIELDING * u32::from(is_again)).min(LONGEST_NAP);
             self.shun_until.store((now + away + shun).as_nanos() as u64, Relaxed);
         }
-        away
     }
 
     /// Notes a test or a probe that found nothing to do.
@@ -233,9 +230,7 @@ impl Idle {
                 if shunned || now - since >= patience.awake() {
                     *self = Self::armed(patience);
                 } else {
-                    let away = patience.yield_at(now);
-                    let since =
-                        if (WORK..patience.slice).contains(&away) { since + away } else { since };
+                    patience.yield_at(now);
                     *self = Self::Yielding { since, heard: 0 };
                 }
             }
