@@ -1,5 +1,5 @@
-//! The commonest sends and receives, with results that stay in registers. These check their own
-//! rank and tag, and do nothing where anything is unusual or wrong.
+//! The commonest sends and receives, with results that stay in registers. Where anything is
+//! unusual or wrong they give `None`, having at most made some progress.
 
 use super::{Arrival, Class, Envelope, Key};
 use crate::coll::Signature;

@@ -1,9 +1,9 @@
 //! A one-way channel between two processes.
 //!
 //! A frame takes one slot, a cache line that the reader polls for its stamp. A small payload sits
-//! in the slot and a larger one in the data area, at a place that both ends work out for
-//! themselves. Every word has one writer and a frame appears in one store, so a process that is
-//! killed at any instruction leaves the ring whole.
+//! in the slot, and a larger one in a shuttle that the slot names or in the data area, at a place
+//! that both ends work out for themselves. Every word has one writer and a frame appears in one
+//! store, so a process that is killed at any instruction leaves the ring whole.
 
 use std::time::{Duration, Instant};
 
@@ -14,8 +14,8 @@ use crate::{Header, MIN_FRAGMENT};
 
 pub(super) const LINE: usize = 64;
 
-/// The writer takes so many slots back from the reader's cache at once.
-const SLOTS_AHEAD: u64 = 16;
+/// The writer takes so many slots back from the reader's cache at once. Loom's rings are tiny.
+const SLOTS_AHEAD: u64 = if cfg!(loom) { 1 } else { 16 };
 /// After a payload of up to this size, it takes back as much of the data area.
 const BYTES_AHEAD: usize = 2048;
 /// A reader whose cache takes this long to hand over a line is on another die or socket.

@@ -19,7 +19,7 @@ use super::ring::{Control, LINE, Memory, Shape, Slot};
 use super::shuttle::{Fleet, Shuttles};
 use crate::Process;
 
-/// The most ranks on one host. Their segment takes 836 GiB of address space.
+/// The most ranks on one host. Their segment takes 834 GiB of address space.
 pub const MAX_RANKS: usize = 4096;
 
 /// What a rank's incoming rings may take together, unless that leaves each too small.
