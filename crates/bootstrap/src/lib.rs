@@ -14,8 +14,10 @@ mod guest;
 pub mod masking;
 mod membership;
 pub mod names;
+pub mod procfs;
 pub mod settings;
 pub mod spawn;
+pub mod sysfs;
 pub mod tripwire;
 pub mod wire;
 

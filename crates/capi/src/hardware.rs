@@ -1,8 +1,6 @@
 //! The parts of a host that this process is confined to, as Linux describes them.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
+use muster_bootstrap::sysfs::{self, Part};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 /// Programs know the kinds of resource by the names that hwloc gives them.
@@ -63,27 +61,15 @@ impl Resource {
 
     /// The first CPU of the one that holds `cpu`.
     fn around(self, cpu: usize) -> Option<u32> {
-        let directory = PathBuf::from(format!("/sys/devices/system/cpu/cpu{cpu}"));
-        let list = match self {
+        let part = match self {
             Machine => return Some(0),
             Hwthread => return Some(cpu as u32),
-            Package => directory.join("topology/core_siblings_list"),
-            Core => directory.join("topology/thread_siblings_list"),
-            NumaNode => entries(&directory, "node").next()?.join("cpulist"),
-            Cache(level) => entries(&directory.join("cache"), "index")
-                .find(|cache| first_number(&cache.join("level")) == Some(level.into()))?
-                .join("shared_cpu_list"),
+            Package => Part::Package,
+            NumaNode => Part::NumaNode,
+            Cache(level) => Part::Cache(level),
+            Core => Part::Core,
         };
-        first_number(&list)
+        let list = sysfs::sharers(sysfs::CPUS.as_ref(), cpu, part)?;
+        list.split([',', '-', '\n']).next()?.parse().ok()
     }
-}
-
-fn first_number(path: &Path) -> Option<u32> {
-    fs::read_to_string(path).ok()?.split([',', '-', '\n']).next()?.parse().ok()
-}
-
-fn entries(directory: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> {
-    let all = fs::read_dir(directory).into_iter().flatten().flatten();
-    all.filter(move |entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
-        .map(|entry| entry.path())
 }

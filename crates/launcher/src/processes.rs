@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use muster_bootstrap::procfs::{Stat, ancestors, parent};
 use nix::sys::signal::Signal;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{
@@ -133,31 +134,12 @@ pub fn descendants() -> Vec<Pid> {
 }
 
 pub fn descends_from(pid: Pid, ancestor: Pid) -> bool {
-    std::iter::successors(parent(pid), |&pid| parent(pid)).any(|pid| pid == ancestor)
+    ancestors(pid).any(|pid| pid == ancestor)
 }
 
 fn all() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-}
-
-fn parent(pid: Pid) -> Option<Pid> {
-    Pid::from_raw(Stat::read(pid)?.field(4)?.parse().ok()?)
-}
-
-/// `/proc/PID/stat`, after the command's name, which may hold any byte.
-struct Stat(String);
-
-impl Stat {
-    fn read(pid: Pid) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        Some(Self(String::from_utf8_lossy(&bytes).rsplit_once(')')?.1.to_owned()))
-    }
-
-    /// By its number in proc(5).
-    fn field(&self, number: usize) -> Option<&str> {
-        self.0.split_whitespace().nth(number - 3)
-    }
 }
 
 /// How a dead process that is not our child ended, if the kernel still knows. `/proc` does until

@@ -1,11 +1,13 @@
 //! What Linux tells of this process and of those beside it.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::{fs, iter};
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity};
 use sha2::{Digest, Sha256};
+
+use crate::procfs;
 
 /// Bytes for one purpose, from which the parts cannot be worked out.
 pub fn derive(purpose: &str, parts: &[u8]) -> [u8; 32] {
@@ -28,11 +30,8 @@ pub fn host_name() -> String {
 
 /// The parent comes first. The first process, which is everybody's ancestor, is left out.
 pub fn ancestors(pid: u32) -> impl Iterator<Item = u32> {
-    let parent = |pid: &u32| {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
-    };
-    iter::successors(parent(&pid), parent).take_while(|&pid| pid > 1)
+    let all = Pid::from_raw(pid as i32).into_iter().flat_map(procfs::ancestors);
+    all.map(|it| it.as_raw_pid() as u32).take_while(|&pid| pid > 1)
 }
 
 /// The nearest process from which all of these descend.

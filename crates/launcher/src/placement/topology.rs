@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use muster_bootstrap::sysfs::{self, Part};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::{Deserialize, Serialize};
 
@@ -87,7 +87,7 @@ impl Topology {
     pub fn inherited() -> Result<Self, Error> {
         let mask = sched_getaffinity(None).map_err(Error::system("read the affinity mask"))?;
         let allowed = Cpus((0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect());
-        Ok(Self { allowed, sysfs: "/sys/devices/system/cpu".into() })
+        Ok(Self { allowed, sysfs: sysfs::CPUS.into() })
     }
 
     /// The allowed part of each such object, in the order of their first CPUs.
@@ -104,34 +104,17 @@ impl Topology {
 
     /// Without `/sys`, each CPU counts as a core, and all are in one socket.
     fn sharers(&self, cpu: usize, object: Object) -> Cpus {
-        let directory = self.sysfs.join(format!("cpu{cpu}"));
+        let read = |part| Cpus::parse(&sysfs::sharers(&self.sysfs, cpu, part)?);
         let found = match object {
             Object::Hwthread | Object::Node => None,
-            Object::Core => read_list(&directory.join("topology/thread_siblings_list")),
-            Object::Socket => read_list(&directory.join("topology/core_siblings_list")),
-            Object::Numa => {
-                entries(&directory, "node").find_map(|node| read_list(&node.join("cpulist")))
-            }
-            Object::Cache(level) => entries(&directory.join("cache"), "index")
-                .find(|cache| {
-                    fs::read_to_string(cache.join("level"))
-                        .is_ok_and(|text| text.trim().parse() == Ok(level))
-                })
-                .and_then(|cache| read_list(&cache.join("shared_cpu_list"))),
+            Object::Core => read(Part::Core),
+            Object::Cache(level) => read(Part::Cache(level)),
+            Object::Numa => read(Part::NumaNode),
+            Object::Socket => read(Part::Package),
         };
         found.unwrap_or_else(|| match object {
             Object::Hwthread | Object::Core | Object::Cache(1 | 2) => Cpus::default(),
             _ => self.allowed.clone(),
         })
     }
-}
-
-fn read_list(path: &Path) -> Option<Cpus> {
-    Cpus::parse(&fs::read_to_string(path).ok()?)
-}
-
-fn entries(directory: &Path, prefix: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
-    let all = fs::read_dir(directory).into_iter().flatten().flatten();
-    all.filter(move |entry| entry.file_name().to_string_lossy().starts_with(prefix))
-        .map(|entry| entry.path())
 }
