@@ -1,11 +1,12 @@
 //! The few things that we do to the process that hosts us.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use libc::{FILE, c_int};
+use muster_transport::without_signals;
 use rustix::fs::FileType;
 
 unsafe extern "C" {
@@ -18,17 +19,6 @@ unsafe extern "C" {
 const F_SETSIG: c_int = 10;
 /// How long an abort waits for streams other than standard output and error.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
-
-/// A new descriptor takes the number of a closed standard stream, and with it all that the program
-/// then prints. This moves it out of the way.
-pub fn above_stdio(descriptor: OwnedFd) -> io::Result<OwnedFd> {
-    match descriptor.as_raw_fd() {
-        ..=libc::STDERR_FILENO => {
-            Ok(rustix::io::fcntl_dupfd_cloexec(descriptor, libc::STDERR_FILENO + 1)?)
-        }
-        _ => Ok(descriptor),
-    }
-}
 
 /// Has the kernel kill this process when the write end of `pipe` closes. Unlike a parent-death
 /// signal, that reaches through any number of wrappers, and it needs no thread and no handler.
@@ -94,19 +84,6 @@ pub fn drain_stdio() {
 
 fn is_pipe(stream: BorrowedFd) -> bool {
     rustix::fs::fstat(stream).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo)
-}
-
-/// Threads that `work` starts get none of the program's signals.
-pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: zeros are a valid set of signals, and the mask is this thread's own.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
 }
 
 /// Starts a thread that gets no signals.

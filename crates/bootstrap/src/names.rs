@@ -17,8 +17,8 @@ use rustix::net::{Shutdown, SocketFlags, accept_with, shutdown};
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
+use crate::Membership;
 use crate::wire::{self, Channel, Message, Reply, Request, first_word};
-use crate::{Membership, guest};
 
 /// How long a publisher may take to answer. It may be stopped.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -107,7 +107,7 @@ impl Kiosk {
             }
         };
         let builder = std::thread::Builder::new().name("muster-name".into());
-        let thread = guest::without_signals(|| builder.spawn(serve))?;
+        let thread = muster_transport::without_signals(|| builder.spawn(serve))?;
         Ok(Self { _mark: Uninherited::mark(listener.as_fd()), listener, thread: Some(thread) })
     }
 }

@@ -4,12 +4,12 @@
 //! time. If not, it sleeps on the doorbell instead and serves peers until the program is back.
 
 use std::io;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use muster_transport::without_signals;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::Engine;
@@ -57,17 +57,7 @@ pub fn spawn_without_signals(
     name: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` fills the one set before it is read, and `pthread_sigmask` the other.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    // It inherits the mask.
-    let result = thread::Builder::new().name(name.into()).spawn(work);
-    // SAFETY: it was filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    result
+    without_signals(|| thread::Builder::new().name(name.into()).spawn(work))
 }
 
 /// A host's ranks all tick at the same moments. Ranks that wait for each other then lose the time

@@ -12,6 +12,7 @@ pub mod fuzzing;
 pub mod net;
 pub mod ofi;
 pub mod shm;
+mod signals;
 pub mod tcp;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
 pub use shm::cache::will_read;
+pub use signals::without_signals;
 
 /// A process that this one can reach, itself included. In its own world it is the rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

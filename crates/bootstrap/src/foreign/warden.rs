@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use muster_transport::net::above_stdio;
 use muster_transport::shm::create_segment;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -18,7 +19,7 @@ use super::job::{self, GRACE, Job, PATIENCE};
 use super::neighbours::{Neighbours, News};
 use super::notes::{Answer, Ending, Host, Note};
 use super::processes::{common_ancestor, host_name, usable_cpus};
-use crate::guest::{self, above_stdio};
+use crate::guest;
 use crate::wire::Channel;
 
 /// How often an ending job is looked at.

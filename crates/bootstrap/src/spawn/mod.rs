@@ -15,13 +15,13 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use muster_transport::abroad::Key;
-use muster_transport::net::Uninherited;
+use muster_transport::net::{Uninherited, above_stdio};
 pub use note::{Note, Order, Program, pack, unpack};
 use rustix::net::SocketType;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::Membership;
-use crate::guest::above_stdio;
 use crate::wire::{self, Channel, Message, Request, first_word};
 
 /// Makes `mpiexec` that of a spawn.
@@ -47,7 +47,7 @@ impl Message for Start {
 }
 
 /// What the end of a spawned job means for the job that spawned it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// It must end too, with this status. The cause has been printed.
     Fatal(u8),

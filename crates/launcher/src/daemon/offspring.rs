@@ -13,7 +13,7 @@ use rustix::process::Pid;
 
 use super::spawn::Spawner;
 use crate::processes::Exit;
-use crate::protocol::{Report, SpawnEnding, frames};
+use crate::protocol::{Report, frames};
 use crate::spawned::Heritage;
 
 struct Child {
@@ -80,7 +80,7 @@ impl<'a> Offspring<'a> {
             Err(cause) => {
                 let note = Note::Failed(format!("cannot run mpiexec: {cause}"));
                 let _ = File::from(root).write_all(&note.encode());
-                Some(Report::SpawnEnded { ranks, ending: Ok(SpawnEnding(Ending::Void)) })
+                Some(Report::SpawnEnded { ranks, ending: Ok(Ending::Void) })
             }
         }
     }
@@ -123,7 +123,6 @@ impl<'a> Offspring<'a> {
         let Some(index) = self.fronts().position(|front| front == pid) else { return };
         self.hear_one(index, reports);
         let Child { ranks, ending, .. } = self.children.swap_remove(index);
-        let ending = ending.map(SpawnEnding).ok_or(exit.status());
-        reports.push(Report::SpawnEnded { ranks, ending });
+        reports.push(Report::SpawnEnded { ranks, ending: ending.ok_or(exit.status()) });
     }
 }

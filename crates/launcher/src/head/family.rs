@@ -3,7 +3,7 @@
 use muster_bootstrap::spawn::Ending;
 
 use super::{Action, Head, Phase};
-use crate::protocol::{Order, SpawnEnding};
+use crate::protocol::Order;
 
 #[derive(Default)]
 pub struct Family {
@@ -61,9 +61,9 @@ impl Head {
         self.actions.push(Action::Tell(host, order));
     }
 
-    pub(super) fn spawn_ended(&mut self, host: usize, ranks: usize, how: Result<SpawnEnding, u8>) {
+    pub(super) fn spawn_ended(&mut self, host: usize, ranks: usize, how: Result<Ending, u8>) {
         self.family.living = self.family.living.saturating_sub(ranks);
-        match how.map(|ending| ending.0) {
+        match how {
             _ if self.phase != Phase::Running => {}
             Ok(Ending::Void) => {}
             Ok(Ending::Fatal(status)) => self.fail(status, None),

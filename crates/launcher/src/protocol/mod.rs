@@ -105,7 +105,7 @@ pub enum Report {
     /// Such a job has ended, or its `mpiexec` has died with this status.
     SpawnEnded {
         ranks: usize,
-        ending: Result<SpawnEnding, u8>,
+        ending: Result<Ending, u8>,
     },
     /// An encoded [`muster_bootstrap::names::NameCall`].
     Name {
@@ -127,18 +127,6 @@ pub enum Report {
         local: u32,
         news: News,
     },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct SpawnEnding(#[serde(with = "Ended")] pub Ending);
-
-/// The crate of the type itself has no serde.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Ending")]
-enum Ended {
-    Fatal(u8),
-    Survived(u8),
-    Void,
 }
 
 /// A death or an abort: the exit status, and the words that follow "rank R on HOST".

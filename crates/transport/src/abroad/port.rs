@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Line, Terms, Vigil, machine};
 use crate::net::auth::{AuthError, Handshake, MESSAGE_LEN, PREAMBLE, Party, Secret, Step};
-use crate::net::{Card, Uninherited, above_stdio, interfaces, random};
+use crate::net::{Card, Uninherited, above_stdio, interfaces, patience, random};
 use crate::tcp::{Place, socket};
 
 /// The most callers that a port holds. The oldest that has shown nothing makes way for a new one.
@@ -120,7 +120,7 @@ impl PortName {
 
     fn call_at(&self, address: SocketAddr, terms: &Terms, vigil: &mut Vigil) -> io::Result<Line> {
         let (line, start) = (Line(interfaces::socket(address.ip())?), Instant::now());
-        socket::configure(&line, patience(terms))?;
+        socket::configure(&line, patience(terms.failure_time))?;
         match rustix::net::connect(&line, &address) {
             Ok(()) | Err(Errno::INPROGRESS) => {}
             Err(error) => return Err(error.into()),
@@ -144,10 +144,6 @@ impl PortName {
         line.trade(&proof, &mut [0], vigil)?;
         line.trade(&TAKEN, &mut [], vigil).map(|()| line)
     }
-}
-
-fn patience(terms: &Terms) -> Option<Duration> {
-    (!terms.failure_time.is_zero()).then_some(terms.failure_time / 2)
 }
 
 struct Caller {
@@ -179,7 +175,7 @@ impl Port {
         }
         let (listener, callers) = (OwnedFd::from(listener.socket), VecDeque::new());
         let _mark = Uninherited::mark(listener.as_fd());
-        Ok(Self { name, _mark, listener, patience: patience(terms), callers })
+        Ok(Self { name, _mark, listener, patience: patience(terms.failure_time), callers })
     }
 
     /// Waits once, and gives a caller if one has confirmed.

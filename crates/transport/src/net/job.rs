@@ -18,6 +18,11 @@ pub type Reporter = Box<dyn Fn(Process, &str) + Send>;
 /// gets this long to find out first.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(300);
 
+/// How long a peer's host may stay silent. `None` is for ever.
+pub(crate) fn patience(failure_time: Duration) -> Option<Duration> {
+    (!failure_time.is_zero()).then_some(failure_time / 2)
+}
+
 /// Whom a network connects.
 pub(crate) enum Book {
     /// The ranks of one world. Only the launcher knows of deaths.
@@ -66,7 +71,7 @@ impl Job {
         failure_time: Duration,
         reporter: Reporter,
     ) -> Self {
-        let patience = (!failure_time.is_zero()).then_some(failure_time / 2);
+        let patience = patience(failure_time);
         let (lost, dead, suspicions) = Default::default();
         Self { me, book, patience, reporter, lost, dead, suspicions }
     }

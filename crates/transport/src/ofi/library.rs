@@ -121,10 +121,7 @@ pub unsafe fn text(string: *const c_char) -> String {
 /// installs. Some providers' libraries catch `SIGSEGV` and `SIGTERM` as soon as they are loaded.
 pub fn as_guest<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: zeros are valid for these structures, and only what was there is put back.
-    unsafe {
-        let (mut all, mut mask) = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut mask);
+    crate::without_signals(|| unsafe {
         let action = |signal| {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(signal, null(), &mut action);
@@ -137,9 +134,8 @@ pub fn as_guest<R>(work: impl FnOnce() -> R) -> R {
                 libc::sigaction(signal, &old, null_mut());
             }
         }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
         result
-    }
+    })
 }
 
 /// Runs `work` with `FI_UNIVERSE_SIZE` set for a small job, unless the user has set it. Nothing else

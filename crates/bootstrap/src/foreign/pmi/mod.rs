@@ -7,11 +7,11 @@ use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 
+use muster_transport::net::above_stdio;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags};
 
 use super::store::{Place, Store};
-use crate::guest::above_stdio;
 use codec::{DecodeError, Message, Pieces, Version};
 
 /// PMI-2 fixes these. Both count a closing zero byte, as do those that a PMI-1 server gives.

@@ -11,7 +11,8 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use super::store::{Place, Store};
-use crate::guest::{above_stdio, without_signals};
+use muster_transport::net::above_stdio;
+use muster_transport::without_signals;
 use sys::{ByteObject, Data, Info, Opaque, Proc, Status, Value};
 
 /// The far end of the lifeline. An event handler gets no argument of ours.
