@@ -1,4 +1,9 @@
+use nix::sys::signal::Signal;
+
 use super::*;
+use crate::LINGER;
+use crate::protocol::Failure;
+use crate::signals::Received;
 
 const SECOND: Duration = Duration::from_secs(1);
 
