@@ -5,6 +5,7 @@
 
 mod abi;
 mod attribute;
+mod batch;
 mod blocks;
 mod buffer;
 mod cartesian;
@@ -44,7 +45,7 @@ mod window;
 #[cfg(abi = "mpich")]
 pub use fortran::*;
 pub use {
-    abi::*, attribute::*, buffer::*, cartesian::*, collective::*, comm::*, completion::*,
+    abi::*, attribute::*, batch::*, buffer::*, cartesian::*, collective::*, comm::*, completion::*,
     convert::*, datatype::*, environment::*, epoch::*, errors::*, fault::*, file::*,
     file_access::*, gpu::*, graph::*, group::*, hardware::*, info::*, neighbor::*, one_sided::*,
     op::*, p2p::*, pack::*, partitioned::*, probe::*, process::*, session::*, status::*, tool::*,
