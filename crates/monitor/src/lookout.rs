@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use muster_bootstrap::Settings;
-use muster_engine::watch::{Examination, Sleeper, Stack};
+use muster_engine::watch::{Sleeper, Stack};
 use muster_watch::{Activity, Blockage, Doubt, News, Portrait, Question, Ranks};
 
 use crate::beacon::Sighting;
@@ -113,20 +113,20 @@ impl Lookout {
         &self,
         suspects: &Ranks,
         capture: Option<fn() -> Stack>,
-    ) -> (Examination, Vec<Sleeper>) {
+    ) -> (Portrait, Vec<Sleeper>) {
         let engine = &self.shared.engine;
         let Some(stamp) = engine.stamp() else { return Default::default() };
         let patience = if self.stillness.is_some() { ROLL_PATIENCE } else { BRIEF_PATIENCE };
         let sleepers = engine.call_roll(capture, patience);
         // Before the stamp is read again: a thread may do its last deed and then end.
         let census = process::census();
-        let mut examination = engine.examine(stamp, &sleepers, suspects);
+        let mut portrait = engine.examine(stamp, &sleepers, suspects);
         let is_due = |blockage: &Blockage| {
             self.stillness.is_some_and(|(stamp, _)| stamp == blockage.stamp)
                 && self.has_waited_long()
         };
-        examination.testimony.take_if(|it| !is_due(&it.blockage));
-        if let Some(blockage) = examination.testimony.as_mut().map(|it| &mut it.blockage) {
+        portrait.testimony.take_if(|it| !is_due(&it.blockage));
+        if let Some(blockage) = portrait.testimony.as_mut().map(|it| &mut it.blockage) {
             let known = sleepers.len() + self.shared.bystanders.load(Relaxed);
             let has_others = census.as_ref().is_none_or(|it| it.threads != known);
             if self.shared.is_multiple && has_others {
@@ -136,40 +136,28 @@ impl Lookout {
             }
             blockage.is_overdue = self.time_still() >= self.stall_time;
         }
-        (examination, sleepers)
+        (portrait, sleepers)
     }
 
     fn answer(&mut self, question: &Question) {
-        let (examination, sleepers) = self.examine(&question.ranks, Some(stack::capture));
-        let Examination { mut waiters, depths, unexpected, mismatch, locks, testimony } =
-            examination;
+        let (mut portrait, sleepers) = self.examine(&question.ranks, Some(stack::capture));
         let call = self.sighting.as_ref().map_or("", |it| it.call);
-        for (waiter, Sleeper { stack, .. }) in waiters.iter_mut().zip(sleepers) {
+        for (waiter, Sleeper { stack, .. }) in portrait.waiters.iter_mut().zip(sleepers) {
             let native = stack.native.as_ref().filter(|_| question.wants_stacks);
             let (own_call, frames) = native.map(stack::read).unwrap_or_default();
             waiter.stack_hash = stack::hash(&stack);
             waiter.call = own_call.unwrap_or(stack.stated_call.unwrap_or(call).into());
             waiter.stack = stack.stated_frames.unwrap_or(frames);
         }
-        let activity = match &self.sighting {
-            _ if !waiters.is_empty() => Activity::Waiting,
+        portrait.activity = match &self.sighting {
+            _ if !portrait.waiters.is_empty() => Activity::Waiting,
             Some(Sighting { is_unchanged: true, is_inside: true, .. }) => Activity::Working,
             Some(Sighting { is_unchanged: true, .. }) => Activity::Computing,
             _ => Activity::Running,
         };
-        self.told = testimony.as_ref().map(|it| it.blockage.clone());
-        let portrait = Portrait {
-            pid: std::process::id(),
-            activity,
-            call: call.into(),
-            duration: self.call_time.elapsed().max(self.time_still()),
-            waiters,
-            depths,
-            unexpected,
-            mismatch,
-            locks,
-            testimony,
-        };
+        (portrait.pid, portrait.call) = (std::process::id(), call.into());
+        portrait.duration = self.call_time.elapsed().max(self.time_still());
+        self.told = portrait.testimony.as_ref().map(|it| it.blockage.clone());
         self.shared.line.tell(&News::Answer(question.serial, Ok(portrait.into())));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_watch::{Blockage, Depths, Doubt, Lock, Message, Ranks, Testimony, Waiter};
+use muster_watch::{Blockage, Doubt, Portrait, Ranks, Testimony};
 
 use super::{Focus, Sleeper};
 use crate::comm::WORLD_SLOT;
@@ -10,18 +10,6 @@ use crate::p2p::Class;
 use crate::request::{Keeper, Phase, Request};
 use crate::state::State;
 use crate::{Engine, Process};
-
-#[derive(Default)]
-pub struct Examination {
-    /// One for each sleeper, with no call and no stack.
-    pub waiters: Vec<Waiter>,
-    pub depths: Depths,
-    pub unexpected: Option<Message>,
-    pub mismatch: Option<String>,
-    pub locks: Vec<Lock>,
-    /// If no thread that waits could go on. Whether there are others is for the caller to say.
-    pub testimony: Option<Testimony>,
-}
 
 impl Engine {
     /// Runs `work` on a thread that is not the program's.
@@ -37,18 +25,22 @@ impl Engine {
 
     /// `sleepers` have answered a roll that was called after `stamp` was taken. The testimony
     /// counts the frames to and from `suspects`. Any thread may ask.
-    pub fn examine(&self, stamp: u64, sleepers: &[Sleeper], suspects: &Ranks) -> Examination {
+    ///
+    /// The portrait has a waiter for each sleeper. What an engine cannot know is left to the caller:
+    /// the pid, the activity and its duration, calls, stacks, and whether there are other threads.
+    pub fn examine(&self, stamp: u64, sleepers: &[Sleeper], suspects: &Ranks) -> Portrait {
         let foci = Vec::from_iter(sleepers.iter().map(|sleeper| sleeper.focus));
         let examine = |state: &mut State| {
             let waiters = Vec::from_iter(foci.iter().map(|&focus| state.waiter(focus)));
             let is_still = !foci.is_empty() && state.stamp() == stamp;
-            Examination {
+            Portrait {
                 depths: state.depths(),
                 unexpected: state.nearest_miss(&waiters),
                 mismatch: state.pending_mismatch(),
                 locks: state.locks(),
                 testimony: state.testimony(&foci, suspects).filter(|_| is_still),
                 waiters,
+                ..Portrait::default()
             }
         };
         self.visit(examine).unwrap_or_default()

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use muster_watch::Passage;
 
 pub(crate) use describe::LockList;
-pub use examine::Examination;
 pub use roll::{Caller, Sleeper, Stack};
 pub(crate) use roll::{Focus, Roll};
 
