@@ -20,7 +20,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(450);
 const RANKS: [usize; 4] = [1, 2, 3, 5];
 
 /// What runs unless the whole matrix is asked for.
-const REPRESENTATIVE: [(Abi, Transport, usize); 1] = [(Abi::Mpich, Transport::Shm, 2)];
+const REPRESENTATIVE: (Abi, Transport, usize) = (Abi::Mpich, Transport::Shm, 2);
 
 /// Its loops in Python take much of the suite's time, and send nothing.
 const SLOW_AND_LOCAL: &str = "test_util_dtlib";
@@ -46,12 +46,10 @@ pub fn run(checks: &mut Checks, whole_matrix: bool) -> Result<()> {
     let wheel = python_with_mpi4py()?;
     let main = sources(&wheel, &checks.directory)?.join("test/main.py");
     for abi in Abi::ALL {
-        let python = if abi == Abi::Mpich { wheel.clone() } else { build(checks, abi)? };
-        let arguments = arguments(&main, abi, whole_matrix);
         let mixes = Transport::ALL.into_iter().flat_map(|it| RANKS.map(|ranks| (abi, it, ranks)));
-        for (_, transport, ranks) in
-            mixes.filter(|mix| whole_matrix || REPRESENTATIVE.contains(mix))
-        {
+        for (_, transport, ranks) in mixes.filter(|&mix| whole_matrix || mix == REPRESENTATIVE) {
+            let python = if abi == Abi::Mpich { wheel.clone() } else { build(checks, abi)? };
+            let arguments = arguments(&main, abi, whole_matrix);
             let name = format!("mpi4py-{}-{}-{ranks}", label(abi), transport.name());
             checks.check(&name, |prefix, directory| {
                 let limit = TIME_LIMIT * ranks as u32;
