@@ -150,6 +150,10 @@ impl Mpi {
     pub fn launch_preloaded(&self, ranks: usize) -> Command {
         let mut preload = OsString::from("LD_PRELOAD=");
         preload.push(self.prefix.join("lib/libmpi.so.12"));
+        if self.name == "Muster" {
+            // MPICH's Fortran library works only with MPICH.
+            preload.extend([":".as_ref(), self.prefix.join("lib/libmpifort.so.12").as_os_str()]);
+        }
         let mut command = self.command("mpiexec");
         command.args(["-n", &ranks.to_string(), "env"]).arg(preload);
         command.env("MPIEXEC_TIMEOUT", "600").stdin(Stdio::null());

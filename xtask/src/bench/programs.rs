@@ -57,7 +57,7 @@ pub fn measure(mpis: &[&Mpi], rounds: usize) -> Result<(Vec<Row>, Vec<Samples>)>
         let first = rows.len();
         for _ in 0..if program.ranks > 2 { rounds.min(CROWDED_ROUNDS) } else { rounds } {
             eprint!(".");
-            let mut takers = Vec::from_iter(0..mpis.len());
+            let mut takers = Vec::from_iter((0..mpis.len()).filter(|&it| program.suits(mpis[it])));
             fastrand::shuffle(&mut takers);
             for taker in takers {
                 for (index, (name, time)) in program.run(mpis[taker])?.into_iter().enumerate() {
@@ -74,6 +74,11 @@ pub fn measure(mpis: &[&Mpi], rounds: usize) -> Result<(Vec<Row>, Vec<Samples>)>
 }
 
 impl Program {
+    /// conda-forge's PETSc needs extensions of MPICH's that Intel MPI lacks.
+    fn suits(&self, mpi: &Mpi) -> bool {
+        mpi.name != "Intel" || !self.title.starts_with("PETSc")
+    }
+
     fn run(&self, mpi: &Mpi) -> Result<Figures> {
         let mut job = mpi.launch_preloaded(self.ranks);
         job.args(&self.command).env("PETSC_OPTIONS", "-log_view").env("OMP_NUM_THREADS", "1");
