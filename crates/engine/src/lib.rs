@@ -34,5 +34,7 @@ pub use error::{Error, Failure, Result};
 pub use group::{Group, Similarity};
 pub use muster_transport::{Process, will_read};
 pub use muster_watch::Role;
-pub use p2p::{Message, Mode, Purpose, SendPool, SendRecv, Source, TAG_UB, partitioned};
+pub use p2p::{
+    BSEND_OVERHEAD, Message, Mode, Purpose, SendPool, SendRecv, Source, TAG_UB, partitioned,
+};
 pub use request::{MAX_REQUESTS, Outcome, RequestId, Status};

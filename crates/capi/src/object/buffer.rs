@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use muster_engine::{Comm, RequestId, SendPool};
+use muster_engine::{BSEND_OVERHEAD, Comm, RequestId, SendPool};
 use parking_lot::Mutex;
 
 use super::{comm, request};
@@ -12,6 +12,8 @@ use crate::arg::{Arg, Int, Out};
 use crate::callback::Opaque;
 use crate::error::{Result, ensure};
 use crate::runtime::engine;
+
+const _: () = assert!(BSEND_OVERHEAD <= MPI_BSEND_OVERHEAD as usize);
 
 /// The process's own.
 pub static OF_PROCESS: Attachment = Attachment::new();

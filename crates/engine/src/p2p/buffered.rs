@@ -10,7 +10,7 @@ use crate::buffer::Scratch;
 use crate::{Buffer, Comm, Engine, Error, RequestId, Result};
 
 /// What a buffered message takes beside its payload.
-const BSEND_OVERHEAD: usize = 96;
+pub const BSEND_OVERHEAD: usize = 96;
 
 /// The room that a program has attached for buffered sends.
 ///

@@ -14,7 +14,7 @@ mod shortcut;
 mod unwanted;
 mod wire;
 
-pub use buffered::SendPool;
+pub use buffered::{BSEND_OVERHEAD, SendPool};
 pub use compound::SendRecv;
 pub(crate) use matching::{Key, Posted, Unexpected};
 pub(crate) use peer::{Peers, allowance_of};
