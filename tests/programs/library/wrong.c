@@ -177,12 +177,13 @@ CASE(split_against_dup)
     rank ? MPI_Comm_dup(WORLD, &comm) : MPI_Comm_split(WORLD, 0, 0, &comm);
 }
 
-/* Rank 2 hands the data on to rank 3, which must not take it for good. */
+/* On 17 ranks, which form a tree on any number of CPUs. Rank 2 hands the data on to rank 3, which
+ * must not take it for good. */
 CASE(a_mismatch_reaches_those_below)
 {
     return_errors();
-    int expected[] = {MPI_SUCCESS, MPI_SUCCESS, MPI_ERR_NOT_SAME, MPI_ERR_NOT_SAME};
-    CHECK_CLASS(MPI_Bcast(words, rank == 2 ? 3 : 2, MPI_INT, 0, WORLD), expected[rank]);
+    int expected = rank == 2 || rank == 3 ? MPI_ERR_NOT_SAME : MPI_SUCCESS;
+    CHECK_CLASS(MPI_Bcast(words, rank == 2 ? 3 : 2, MPI_INT, 0, WORLD), expected);
     CHECK_OK(MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD));
 }
 

@@ -100,7 +100,7 @@ reports! {
 
 cases! {
     wrong {
-        a_mismatch_reaches_those_below: everywhere [4];
+        a_mismatch_reaches_those_below: everywhere [17];
     }
     watched {
         ranks_sleep_in_turn: everywhere [3];

@@ -94,7 +94,7 @@ fn a_malformed_frame_ends_only_its_connection(kind: Kind) {
     };
     for (head, reason) in [
         (head(1, u32::MAX, 0), "malformed frame"),
-        (head(1, (64 << 10) + 1, 0), "malformed frame"),
+        (head(1, (126 << 10) + 1, 0), "malformed frame"),
         (head(9, 0, 0), "malformed frame"),
         (head(2, 101, 1), "more of a message than was asked for"),
         (head(2, 8, 2), "more of a message than was asked for"),
