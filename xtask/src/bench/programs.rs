@@ -14,9 +14,6 @@ use crate::workspace::output_of;
 
 const IMB_BENCHMARKS: &str = "PingPong PingPing Sendrecv Exchange Barrier Bcast Reduce Allreduce \
     Reduce_scatter Gather Scatter Allgather Alltoall";
-/// With more ranks than CPUs the peers need minutes.
-const CROWDED_ROUNDS: usize = 3;
-
 /// Microseconds, each with what follows the program's title in its row.
 type Figures = Vec<(String, f64)>;
 
@@ -55,9 +52,10 @@ pub fn measure(mpis: &[&Mpi], rounds: usize) -> Result<(Vec<Row>, Vec<Samples>)>
     let (mut rows, mut samples) = (Vec::<Row>::new(), Vec::<Samples>::new());
     for program in programs()? {
         let first = rows.len();
-        for _ in 0..if program.ranks > 2 { rounds.min(CROWDED_ROUNDS) } else { rounds } {
+        for round in 0..rounds {
             eprint!(".");
-            let mut takers = Vec::from_iter((0..mpis.len()).filter(|&it| program.suits(mpis[it])));
+            let mut takers =
+                Vec::from_iter((0..mpis.len()).filter(|&it| program.suits(mpis[it], round)));
             fastrand::shuffle(&mut takers);
             for taker in takers {
                 for (index, (name, time)) in program.run(mpis[taker])?.into_iter().enumerate() {
@@ -74,9 +72,14 @@ pub fn measure(mpis: &[&Mpi], rounds: usize) -> Result<(Vec<Row>, Vec<Samples>)>
 }
 
 impl Program {
-    /// conda-forge's PETSc needs extensions of MPICH's that Intel MPI lacks.
-    fn suits(&self, mpi: &Mpi) -> bool {
-        mpi.name != "Intel" || !self.title.starts_with("PETSc")
+    fn suits(&self, mpi: &Mpi, round: usize) -> bool {
+        match mpi.name {
+            // It never yields, and needs minutes with more ranks than CPUs.
+            "MPICH" => self.ranks == 2 || round == 0,
+            // conda-forge's PETSc needs extensions of MPICH's.
+            "Intel" => !self.title.starts_with("PETSc"),
+            _ => true,
+        }
     }
 
     fn run(&self, mpi: &Mpi) -> Result<Figures> {
