@@ -31,7 +31,7 @@
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
 
-enum { WINDOW = 64, POSTED = 4096, FILE_SHARE = 16 << 20 };
+enum { WINDOW = 64, POSTED = 4096, FILE_SHARE = 16 << 20, PAGE = 4096, RELAYED = 256 << 10 };
 static const double WARM_SECONDS = 0.004, TIMED_SECONDS = 0.012;
 
 static int rank, size, peer, bytes;
@@ -217,6 +217,43 @@ static void copy(void) {
     if (rank == 0) memcpy(in, out, (size_t)bytes);
 }
 
+/* No MPI: two copies through shared memory, in quarters so that they overlap. A rank sends in the
+ * buffer that it has read last, which is in its cache. */
+static long quarters_put, quarters_got;
+
+static char *relay_buffer(int index) {
+    require(bytes <= RELAYED, "a relay has at most 256 KiB");
+    return (char *)line + PAGE + index * RELAYED;
+}
+
+static void put_quarters(char *buffer) {
+    for (int at = 0; at < bytes / 4 * 4; at += bytes / 4) {
+        memcpy(buffer + at, out + at, (size_t)bytes / 4);
+        atomic_store_explicit(&line[64 + 16 * rank], ++quarters_put, memory_order_release);
+    }
+}
+
+static void get_quarters(const char *buffer) {
+    for (int at = 0; at < bytes / 4 * 4; at += bytes / 4, quarters_got++) {
+        while (atomic_load_explicit(&line[64 + 16 * peer], memory_order_acquire) == quarters_got) continue;
+        memcpy(in + at, buffer + at, (size_t)bytes / 4);
+    }
+}
+
+static void relay(void) {
+    if (rank == 0) put_quarters(relay_buffer(0));
+    get_quarters(relay_buffer(0));
+    if (rank == 1) put_quarters(relay_buffer(0));
+}
+
+/* The three copies of an alltoall between two. */
+static void trade(void) {
+    int own = (int)(quarters_put / 4 + rank) % 2;
+    put_quarters(relay_buffer(own));
+    memcpy(in + bytes, out + bytes, (size_t)bytes);
+    get_quarters(relay_buffer(!own));
+}
+
 /* No MPI: the kernel's copy from another address space, the only way that needs one copy. */
 static struct {
     pid_t pid;
@@ -288,6 +325,7 @@ static const struct kernel {
     {"put", put, 1, IN_WINDOW, 1},        {"fetchadd", fetch_add, 1, IN_WINDOW, 0},
     {"spawn", spawn, 1, 1, 0},            {"attach", attach, 1, 1, 1},
     {"socket", socket_pingpong, 2, 1, 1}, {"turns", turns, 1, 1, 0},
+    {"relay", relay, 2, 1, 1},            {"trade", trade, 1, 2, 1},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -391,8 +429,8 @@ int main(int argc, char **argv) {
     peer = rank ^ 1;
 
     int page = open("line", O_RDWR | O_CREAT, 0600);
-    require(page >= 0 && !ftruncate(page, 4096), "cannot make the shared page");
-    line = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
+    require(page >= 0 && !ftruncate(page, PAGE + 2 * RELAYED), "cannot make the shared memory");
+    line = mmap(NULL, PAGE + 2 * RELAYED, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "socket"};
     int driver = socket(AF_UNIX, SOCK_STREAM, 0);
     require(line != MAP_FAILED && !connect(driver, (struct sockaddr *)&address, sizeof address),

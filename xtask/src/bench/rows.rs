@@ -86,7 +86,9 @@ impl FromStr for Row {
         let section = match kernel {
             "pingpong" | "mprobe" | "stream" | "vector" | "posted" => Section::PointToPoint,
             "write" | "read" => Section::Files,
-            "line" | "memcpy" | "attach" | "socket" | "turns" => Section::Hardware,
+            "line" | "memcpy" | "relay" | "trade" | "attach" | "socket" | "turns" => {
+                Section::Hardware
+            }
             _ => Section::Other,
         };
         let setup = match (kernel, over_tcp) {
@@ -156,6 +158,8 @@ pub fn standard() -> Vec<Row> {
         ("One cache line between cores", "line:0"),
         ("One memcpy of 64 KiB", "memcpy:65536"),
         ("One memcpy of 4 MiB", "memcpy:4194304"),
+        ("Bare shared-memory ping-pong 64 KiB", "relay:65536"),
+        ("Bare shared-memory alltoall 64 KiB", "trade:65536"),
         ("One process_vm_readv of 64 KiB", "attach:65536"),
         ("One process_vm_readv of 4 MiB", "attach:4194304"),
         ("Bare socket ping-pong 8 B", "socket:8"),

@@ -14,11 +14,12 @@ const LARGEST: u32 = 64 << 20;
 const COLOURS: [RGBColor; 4] =
     [RGBColor(213, 94, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115), RGBColor(90, 90, 90)];
 
-/// Each power of two, and an odd size on the way to the next. Where a protocol of Muster's
-/// ends, also one byte more.
+/// Each power of two, and an odd size on the way to the next. Where a protocol or a fragment
+/// size of Muster's ends, also one byte more.
 pub fn rows() -> Vec<Row> {
     let sizes = (0..=LARGEST.ilog2()).flat_map(|bit| {
-        let just_over = [5, 11, 13, 16, 18, 23].contains(&bit).then_some((1 << bit) + 1);
+        let just_over =
+            [5, 7, 9, 11, 13, 15, 16, 17, 18, 23].contains(&bit).then_some((1 << bit) + 1);
         [Some(1 << bit), just_over, Some((3 << bit >> 1) | 1).filter(|_| bit > 0)]
     });
     let sizes = std::iter::once(0).chain(sizes.flatten().filter(|&size| size <= LARGEST));
