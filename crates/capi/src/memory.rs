@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 
-use muster_datatype::{Cursor, Datatype, displaced};
+use muster_datatype::{Basic, Cursor, Datatype, displaced};
 use muster_engine::Buffer;
 use parking_lot::Mutex;
 
@@ -47,11 +47,22 @@ impl Base {
     #[inline(always)]
     pub fn plain(self, count: i64, datatype: MPI_Datatype) -> Option<Buffer> {
         let (count, basic) = (u32::try_from(count).ok()?, datatype::named(datatype)?);
+        self.if_ordinary(count as usize, basic)
+    }
+
+    /// The same as bytes, for calls that only move them. The compiler then knows the datatype.
+    #[inline(always)]
+    pub fn plain_bytes(self, count: i64, datatype: MPI_Datatype) -> Option<Buffer> {
+        let len = u32::try_from(count).ok()? as usize * datatype::dense_size(datatype)?;
+        self.if_ordinary(len, Basic::Byte)
+    }
+
+    #[inline(always)]
+    fn if_ordinary(self, count: usize, basic: Basic) -> Option<Buffer> {
         let is_ordinary = self.address.addr() as isize >= FIRST_PAGE;
         // SAFETY: the program lends the buffer as the standard demands, and the size is small.
-        is_ordinary.then(|| unsafe {
-            Buffer::new(self.address, count as usize, Datatype::basic(basic).clone())
-        })
+        is_ordinary
+            .then(|| unsafe { Buffer::new(self.address, count, Datatype::basic(basic).clone()) })
     }
 
     /// `count` items that begin `offset` bytes from here, as the call's other arguments say.

@@ -203,6 +203,11 @@ impl Basic {
         }
     }
 
+    /// Whether an array of it has no gaps.
+    pub const fn is_dense(self) -> bool {
+        crate::bounds::Bounds::basic(self).extent == self.size() as isize
+    }
+
     pub(crate) const fn alignment(self) -> usize {
         match self.form() {
             Form::Complex(s) => s.size(),

@@ -156,6 +156,12 @@ impl Engine {
         result
     }
 
+    /// As [`Self::with`], for work that ends no request.
+    #[inline(always)]
+    pub(crate) fn with_quietly<R>(&self, work: impl FnOnce(&mut State) -> R) -> R {
+        self.state.with(work)
+    }
+
     /// Runs `work`, which may poll the transport so many times: as long as this thread would spin
     /// anyway.
     #[inline(always)]
@@ -281,7 +287,8 @@ impl Engine {
         self.wait_for_first_success(id, 0)
     }
 
-    /// The same, for a caller that will wait for `more` requests next.
+    /// The same, for a caller that will wait for `more` requests next, and cannot report on them
+    /// under the lock as [`Self::take_successes`] does.
     #[inline(always)]
     pub fn wait_for_first_success(&self, id: RequestId, more: usize) -> Option<Status> {
         if id == RequestId::SENT {
@@ -293,14 +300,8 @@ impl Engine {
                 #[inline(always)]
                 |state| {
                     let index = state.requests.find(id).ok()?;
-                    let request = &state.requests[index];
-                    is_pending = request.phase != Phase::Done;
-                    if is_pending || request.error.is_some() {
-                        return None;
-                    }
-                    let Status { source, tag, bytes, cancelled } = request.status;
-                    state.requests.remove(index);
-                    Some(Status { source, tag, bytes, cancelled })
+                    is_pending = state.requests[index].phase != Phase::Done;
+                    state.requests.take_success(index)
                 },
             );
             if !is_pending || !self.await_end(id, more) {

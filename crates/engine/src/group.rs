@@ -84,6 +84,17 @@ impl Group {
         }
     }
 
+    /// As [`Self::process`], for any rank.
+    #[inline]
+    pub(crate) fn get(&self, rank: u32) -> Option<Process> {
+        match &self.0 {
+            Members::Run { first, stride, size } => {
+                (rank < *size).then(|| Process(first + stride * rank))
+            }
+            Members::List(list) => list.processes.get(rank as usize).copied(),
+        }
+    }
+
     pub fn rank_of(&self, process: Process) -> Option<usize> {
         let rank = match &self.0 {
             Members::Run { first, stride: 1, size } => {

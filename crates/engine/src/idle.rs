@@ -20,8 +20,9 @@ const SWITCH: Duration = Duration::from_nanos(1500);
 /// turns, the others' copies alone can last for the shorter time.
 const SLICE: Duration = Duration::from_micros(500);
 const SLICE_AMONG_MANY: Duration = Duration::from_micros(1300);
-/// If that happens twice in short order, waits sleep and do not yield for this many times as long as
-/// the slice: the scheduler runs a thread that it has woken ahead of a busy one.
+/// If that happens again in short order, waits sleep and do not yield for as long as the slice: the
+/// scheduler runs a thread that it has woken ahead of a busy one. Each further loss doubles that time,
+/// up to this factor.
 const SHUN_YIELDING: u32 = 16;
 /// The longest that a rank stays awake when ranks outnumber CPUs, while its yields run others.
 const CROWDED_AWAKE: Duration = Duration::from_millis(1);
@@ -45,6 +46,8 @@ pub(crate) struct Patience {
     contended: AtomicBool,
     /// The nanoseconds after `epoch` until which waits do not yield.
     shun_until: AtomicU64,
+    /// The time slices that yields have lost in short order.
+    losses: AtomicU32,
     epoch: Instant,
     empty_tests: AtomicU32,
     /// The program has made progress since the background thread last looked.
@@ -74,6 +77,7 @@ impl Patience {
             crowded,
             contended,
             shun_until,
+            losses: 0.into(),
             epoch,
             empty_tests,
             attended,
@@ -132,6 +136,17 @@ impl Patience {
         if !shared && self.may_spin() { SPINS / 4 } else { 1 }
     }
 
+    fn shuns_yielding(&self, now: Duration) -> bool {
+        (now.as_nanos() as u64) < self.shun_until.load(Relaxed)
+    }
+
+    /// Lets other ranks have a turn, if that is how a wait would begin.
+    #[inline]
+    pub fn give_turn(&self) -> bool {
+        let now = (self.crowded && !self.awake.is_zero()).then(|| self.epoch.elapsed());
+        now.filter(|&now| !self.shuns_yielding(now)).map(|now| self.yield_at(now)).is_some()
+    }
+
     /// Yields, at the time `now`, and learns from how long that takes.
     fn yield_at(&self, now: Duration) {
         std::thread::yield_now();
@@ -139,7 +154,10 @@ impl Patience {
         self.contended.store((SWITCH..self.slice).contains(&away), Relaxed);
         if away >= self.slice {
             let is_again = now < Duration::from_nanos(self.shun_until.load(Relaxed)) + 2 * away;
-            let shun = (away * SHUN_YIELDING * u32::from(is_again)).min(LONGEST_NAP);
+            let losses = if is_again { self.losses.load(Relaxed).saturating_add(1) } else { 1 };
+            self.losses.store(losses, Relaxed);
+            let times = losses.checked_sub(2).map_or(0, |it| 2u32.saturating_pow(it));
+            let shun = (away * times.min(SHUN_YIELDING)).min(LONGEST_NAP);
             self.shun_until.store((now + away + shun).as_nanos() as u64, Relaxed);
         }
     }
@@ -226,8 +244,7 @@ impl Idle {
             Self::Spinning(_) | Self::Yielding { .. } => {
                 let now = patience.epoch.elapsed();
                 let since = if let Self::Yielding { since, .. } = *self { since } else { now };
-                let shunned = (now.as_nanos() as u64) < patience.shun_until.load(Relaxed);
-                if shunned || now - since >= patience.awake() {
+                if patience.shuns_yielding(now) || now - since >= patience.awake() {
                     *self = Self::armed(patience);
                 } else {
                     patience.yield_at(now);

@@ -7,7 +7,7 @@ use crate::buffer::Region;
 use crate::coll::Signature;
 use crate::p2p::{Key, Presence, Source};
 use crate::task::Task;
-use crate::{Error, Failure, Result};
+use crate::{Buffer, Error, Failure, Result};
 
 /// The most requests that a program may hold at once.
 pub const MAX_REQUESTS: usize = (1 << 24) - 1;
@@ -140,6 +140,13 @@ pub(crate) struct Request {
     pub task: Task,
 }
 
+impl Request {
+    #[inline(always)]
+    fn id(&self, index: u32) -> RequestId {
+        RequestId::from_bits(self.generation << RequestId::INDEX_BITS | index)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Requests {
     entries: Vec<Request>,
@@ -158,12 +165,36 @@ impl Requests {
     #[inline(always)]
     pub fn insert(&mut self, phase: Phase, comm: u32, key: Key, region: Region) -> u32 {
         let index = self.free.pop().unwrap_or_else(|| self.grow());
-        self.per_comm[comm as usize] += 1;
-        let request = &mut self[index];
-        (request.phase, request.comm, request.key) = (phase, comm, key);
-        (request.remaining, request.region) = (region.len(), region);
-        (request.released, request.stays, request.status) = (false, false, Status::EMPTY);
+        self.occupy(index, phase, comm, key, region);
         index
+    }
+
+    /// Inserts a user's receive, and gives its id too, unless the table would have to grow.
+    #[inline(always)]
+    pub fn try_post(&mut self, comm: u32, key: Key, buffer: &Buffer) -> Option<(u32, RequestId)> {
+        let index = self.free.pop_if(|index| (*index as usize) < MAX_REQUESTS)?;
+        let request = self.occupy(index, Phase::Posted, comm, key, Region::new(buffer));
+        request.signature = Signature::NONE;
+        Some((index, request.id(index)))
+    }
+
+    #[inline(always)]
+    fn occupy(
+        &mut self,
+        index: u32,
+        phase: Phase,
+        comm: u32,
+        key: Key,
+        region: Region,
+    ) -> &mut Request {
+        self.per_comm[comm as usize] += 1;
+        let request = &mut self.entries[index as usize];
+        (request.phase, request.comm, request.key) = (phase, comm, key);
+        request.remaining = region.len();
+        // A free entry's region owns nothing.
+        std::mem::forget(std::mem::replace(&mut request.region, region));
+        (request.released, request.stays, request.status) = (false, false, Status::EMPTY);
+        request
     }
 
     pub fn insert_kept(&mut self, comm: u32, keeper: Keeper) -> u32 {
@@ -216,7 +247,7 @@ impl Requests {
 
     #[inline]
     pub fn id(&self, index: u32) -> RequestId {
-        RequestId::from_bits(self[index].generation << RequestId::INDEX_BITS | index)
+        self[index].id(index)
     }
 
     /// The entry that `id` names, if its owner still holds it.
@@ -235,7 +266,7 @@ impl Requests {
     fn find_where(&self, id: RequestId, fits: impl Fn(Phase) -> bool) -> Option<u32> {
         let index = id.0 & ((1 << RequestId::INDEX_BITS) - 1);
         let entry = self.entries.get(index as usize)?;
-        (fits(entry.phase) && !entry.released && self.id(index) == id).then_some(index)
+        (fits(entry.phase) && !entry.released && entry.id(index) == id).then_some(index)
     }
 
     /// Ends a request. Its buffer is not touched again.
@@ -272,6 +303,18 @@ impl Requests {
         if request.remaining == 0 {
             self.complete(index);
         }
+    }
+
+    /// Removes a request if it has ended with no error.
+    #[inline(always)]
+    pub fn take_success(&mut self, index: u32) -> Option<Status> {
+        let request = &self[index];
+        if request.phase != Phase::Done || request.error.is_some() {
+            return None;
+        }
+        let Status { source, tag, bytes, cancelled } = request.status;
+        self.remove(index);
+        Some(Status { source, tag, bytes, cancelled })
     }
 
     #[inline(always)]

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use muster_transport::Transport;
+use muster_transport::{Board, Transport};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::comm::Comms;
 use crate::dynamic::{Ties, Worlds};
 use crate::fault::{Agreements, Releases, Revocation};
-use crate::p2p::{Arrival, Peers, Posted, Unexpected};
+use crate::p2p::{Arrival, Peers, Posted, Spares, Unexpected};
 use crate::request::{Phase, Requests};
 use crate::watch::{Complaint, Critic, Observer};
 use crate::{Config, Counters, Error, Failure, Outcome, RequestId, Result, Status};
@@ -17,6 +17,8 @@ use crate::{Config, Counters, Error, Failure, Outcome, RequestId, Result, Status
 pub(crate) struct State {
     pub config: Config,
     pub transport: Box<dyn Transport>,
+    /// Missing while a collective has it.
+    pub board: Option<Board>,
     /// A message of up to this size is one frame.
     pub small: usize,
     pub peers: Peers,
@@ -26,6 +28,7 @@ pub(crate) struct State {
     pub unexpected: Unexpected,
     /// Messages that came before their receive, claimed by a matched probe or not.
     pub arrivals: Slab<Arrival>,
+    pub spares: Spares,
     /// Some member has died or some communicator is revoked. Until then nothing checks for either.
     /// What else needs the slow paths sets it too.
     pub troubled: bool,
@@ -53,8 +56,9 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(transport: Box<dyn Transport>, config: Config, is_one_crowd: bool) -> Self {
+    pub fn new(mut transport: Box<dyn Transport>, config: Config, is_one_crowd: bool) -> Self {
         Self {
+            board: transport.take_board(),
             small: transport.fragment(config.process, 0).min(config.eager_limit),
             peers: Peers::new(&config),
             requests: Requests::default(),
@@ -62,6 +66,7 @@ impl State {
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             arrivals: Slab::new(),
+            spares: Spares::default(),
             troubled: false,
             revocations: FxHashMap::default(),
             agreements: Agreements::default(),

@@ -1,6 +1,11 @@
 //! Copies of payloads.
 
-/// `copy_nonoverlapping`, with no call for the commonest sizes.
+use crate::MIN_FRAGMENT;
+
+/// Up to this size glibc copies with vector instructions, and not with `rep movsb`.
+const SHORT: usize = 2048;
+
+/// `copy_nonoverlapping`, for bytes that may be in another core's cache.
 ///
 /// # Safety
 /// As for that function.
@@ -9,27 +14,63 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise is the same.
     unsafe {
         match len {
-            8 => from.copy_to_nonoverlapping(to, 8),
-            4 => from.copy_to_nonoverlapping(to, 4),
-            0 => {}
-            _ if len > PIECE => copy_long(from, to, len),
-            _ => from.copy_to_nonoverlapping(to, len),
+            ..=MIN_FRAGMENT => copy_small(from, to, len),
+            _ if len <= SHORT => from.copy_to_nonoverlapping(to, len),
+            _ => copy_long(from, to, len),
         }
     }
 }
 
-/// Up to this size glibc copies with vector instructions, and not with `rep movsb`.
-const PIECE: usize = 2048;
+/// [`copy`] of up to 32 bytes, with no call: one move from each end.
+#[inline(always)]
+pub(crate) unsafe fn copy_small(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise is the same, and no move is longer than `len`.
+    let ends = |width: usize| unsafe {
+        from.copy_to_nonoverlapping(to, width);
+        from.add(len - width).copy_to_nonoverlapping(to.add(len - width), width);
+    };
+    match len {
+        8..=16 => ends(8),
+        0 => {}
+        4..8 => ends(4),
+        17.. => ends(16),
+        2..4 => ends(2),
+        1 => ends(1),
+    }
+}
 
-/// On AMD's Zen 3, `rep movsb` is ten times slower if the two addresses lie almost, but not quite,
-/// at the same place in their pages, as a buffer from `malloc` and a page do.
+const _: () = assert!(MIN_FRAGMENT <= 32);
+
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    let is_awkward = (1..64).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
-    let piece = if is_awkward { PIECE } else { len };
-    for at in (0..len).step_by(piece) {
-        // SAFETY: the piece lies inside both ranges.
-        unsafe { from.add(at).copy_to_nonoverlapping(to.add(at), piece.min(len - at)) };
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx2") {
+        // SAFETY: the CPU can, and the caller's promise is the same.
+        return unsafe { copy_in_lanes(from, to, len) };
+    }
+    // SAFETY: the caller's promise is the same.
+    unsafe { from.copy_to_nonoverlapping(to, len) }
+}
+
+/// Copies four quarters side by side, so that four of the CPU's prefetchers are at work and not one.
+/// It also avoids `rep movsb`, which on Zen 3 is ten times slower between some pairs of addresses.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn copy_in_lanes(from: *const u8, to: *mut u8, len: usize) {
+    const LANES: usize = 4;
+    const STEP: usize = 128;
+    let head = to.addr().wrapping_neg() % 64;
+    let lane = (len - head) / (LANES * STEP) * STEP;
+    let tail = head + LANES * lane;
+    // SAFETY: the head, the lanes and the tail make up the range, which is longer than the head.
+    unsafe {
+        from.copy_to_nonoverlapping(to, 64);
+        for at in (head..head + lane).step_by(STEP) {
+            for at in (0..LANES).map(|index| at + index * lane) {
+                from.add(at).copy_to_nonoverlapping(to.add(at), STEP);
+            }
+        }
+        from.add(tail).copy_to_nonoverlapping(to.add(tail), len - tail);
     }
 }
 
@@ -37,14 +78,15 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
 mod tests {
     #[test]
     fn every_length_and_distance_copies_exactly_its_bytes() {
-        let source: Vec<u8> = (0..5 * 4096).map(|index| (index % 251) as u8).collect();
-        for len in [0, 1, 4, 8, 9, 2048, 2049, 4096, 10_000] {
+        let source: Vec<u8> = (0..5 * 4096).map(|index| (1 + index % 251) as u8).collect();
+        for len in (0..=33).chain([2048, 2049, 4096, 10_000]) {
             for shift in 0..4096 {
                 let mut target = vec![255; 4096 + len + 1];
                 // SAFETY: both have `len` bytes there.
                 unsafe { super::copy(source.as_ptr(), target[shift..].as_mut_ptr(), len) };
                 assert_eq!(target[shift..shift + len], source[..len]);
                 assert_eq!(target[shift + len], 255);
+                assert!(target[..shift].last().is_none_or(|&before| before == 255));
             }
         }
     }

@@ -22,6 +22,7 @@ use std::{fmt, io};
 use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
+pub use shm::Board;
 pub use shm::cache::will_read;
 pub use signals::without_signals;
 
@@ -133,6 +134,11 @@ pub trait Transport: Send {
     /// Whether `len` bytes move faster as frames, with both ends copying at once, than directly.
     fn favours_frames(&mut self, _peer: Process, _len: usize) -> bool {
         false
+    }
+
+    /// This process's board, the first time that it is asked for, if it has one.
+    fn take_board(&mut self) -> Option<Board> {
+        None
     }
 
     /// Copies `len` bytes from the address `remote` in `peer` to `local`.

@@ -195,3 +195,24 @@ THREADED_CASE(generalized_with_errors)
     CHECK_EQ(MPI_Request_free(&request), MPI_ERR_OTHER);
     CHECK_EQ(request, MPI_REQUEST_NULL);
 }
+
+/* More requests than one batch, which end in another order, with a truncated one among them. */
+CASE(all_of_many)
+{
+    enum { MANY = 700, CUT = 600 };
+    static MPI_Request requests[MANY];
+    static MPI_Status statuses[MANY];
+    static int got[MANY];
+    return_errors();
+    for (int tag = 0; tag < MANY; tag++) MPI_Irecv(&got[tag], 1, MPI_INT, 0, tag, WORLD, &requests[tag]);
+    for (int i = 0; i < MANY; i++) {
+        int tag = i % 100 < 50 ? i : i ^ 1;
+        MPI_Send((int[]){tag + 5, 0}, tag == CUT ? 2 : 1, MPI_INT, 0, tag, WORLD);
+    }
+    CHECK_CLASS(MPI_Waitall(MANY, requests, statuses), MPI_ERR_IN_STATUS);
+    for (int tag = 0; tag < MANY; tag++) {
+        CHECK_CLASS(statuses[tag].MPI_ERROR, tag == CUT ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+        CHECK_STATUS(statuses[tag], 0, tag, 4);
+        CHECK(got[tag] == tag + 5 && requests[tag] == MPI_REQUEST_NULL);
+    }
+}

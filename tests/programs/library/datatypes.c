@@ -215,3 +215,22 @@ CASE(a_type_with_two_names_answers_to_the_first)
     MPI_Type_get_name(MPI_LONG_LONG, name, &(int){0});
     CHECK_STR(name, "MPI_LONG_LONG_INT");
 }
+
+/* Named types take a shortcut past the datatype engine, but some pairs have padding to leave out. */
+CASE(pairs_travel_without_their_padding)
+{
+    struct {
+        double value;
+        int index;
+    } out[2] = {{1.5, 2}, {3.5, 4}}, in[2];
+    MPI_Request request;
+    MPI_Status status;
+    for (int round = 0; round < 2; round++) {
+        memset(in, 0, sizeof in);
+        MPI_Irecv(in, 2, MPI_DOUBLE_INT, 0, 0, MPI_COMM_SELF, &request);
+        MPI_Send(out, 2, MPI_DOUBLE_INT, 0, 0, MPI_COMM_SELF);
+        MPI_Waitall(1, &request, &status);
+        CHECK_STATUS(status, 0, 0, 24);
+        CHECK(in[1].value == 3.5 && in[1].index == 4);
+    }
+}

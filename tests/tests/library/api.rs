@@ -18,6 +18,7 @@ cases! {
         any: once [1];
         some: once [1];
         all: once [1];
+        all_of_many: once [1];
         generalized: once [1];
         generalized_with_errors: once [1];
     }
@@ -38,6 +39,7 @@ cases! {
         external32_has_the_standard_bytes: once [1];
         predefined_operations: once [1];
         a_type_with_two_names_answers_to_the_first: once [1];
+        pairs_travel_without_their_padding: once [1];
     }
     communicators {
         groups: once [5];

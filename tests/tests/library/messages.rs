@@ -39,6 +39,12 @@ cases! {
         many_live_at_once: everywhere [2];
         memory_stays_flat: exclusively [2];
     }
+    crowds {
+        broadcasts_of_every_size: on_two_cpus [3, 8];
+        broadcasts_between_layouts: on_two_cpus [4];
+        broadcasts_at_once: on_two_cpus [3];
+        reductions_keep_rank_order: on_two_cpus [3, 8, 11];
+    }
     same_bits {
         reductions: repeatably [3, 5, 6, 7];
     }

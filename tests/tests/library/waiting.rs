@@ -26,6 +26,13 @@ fn a_second_costs_under_two_percent() {
     }
 }
 
+/// Each yield runs another rank that only waits, and must not keep them all awake.
+#[test]
+fn many_idle_ranks_fall_asleep() {
+    keep_cpus(2);
+    alone(|| passes(64, case(64, "waiting", "a_second_costs_under_two_percent")));
+}
+
 #[test]
 fn ranks_that_outnumber_the_affinity_mask_take_turns() {
     keep_cpus(1);

@@ -6,7 +6,7 @@ use super::completion::{Handles, wait_for, wait_for_success};
 use super::prelude::*;
 use crate::arg::{Array, ArrayMut};
 use crate::entry::describe;
-use crate::object::request::{Request, is_interruption};
+use crate::object::request::{Request, as_plain, is_interruption};
 use crate::object::status::{StatusOut, StatusesOut};
 
 /// An array of requests, and what a call does with it.
@@ -97,7 +97,7 @@ impl Batch {
     fn wait_for_rest(self, first: usize, statuses: StatusesOut) -> Result {
         let (alarm, len) = (Alarm::default(), self.handles.len());
         self.collect_each((first..len).zip(first..len), statuses, |index, status| {
-            if self.slots.is_some_and(|slots| wait_for_success(slots.at(index), status, 0)) {
+            if self.slots.is_some_and(|slots| wait_for_success(slots.at(index), status)) {
                 return Ok(Ok(()));
             }
             self.until(|| Ok(self.is_settled(index, &alarm)?.then_some(())))?;
@@ -248,12 +248,22 @@ pub fn waitall(count: Arg<c_int>, handles: Handles, statuses: StatusArg) -> Resu
     let batch = Batch::waiting("MPI_Waitall", count, handles)?;
     let len = batch.handles.len();
     let (slots, statuses) = (handles.array(len)?, StatusesOut::new(statuses, len)?);
-    for index in 0..len {
-        let status = statuses.at(index);
-        if !wait_for_success(slots.at(index), status, len - index - 1) {
-            return batch.wait_for_rest(index, statuses);
+    let mut index = 0;
+    while index < len {
+        let plain = |index| Some((as_plain(batch.handles.get(index).get())?, index));
+        index += engine().take_successes((index..len).map_while(plain), |index, found| {
+            slots.set(index, MPI_REQUEST_NULL);
+            statuses.at(index).set(found);
+            statuses.at(index).set_error(MPI_SUCCESS);
+        });
+        if index < len {
+            let status = statuses.at(index);
+            if !wait_for_success(slots.at(index), status) {
+                return batch.wait_for_rest(index, statuses);
+            }
+            status.set_error(MPI_SUCCESS);
+            index += 1;
         }
-        status.set_error(MPI_SUCCESS);
     }
     Ok(())
 }

@@ -17,14 +17,14 @@ pub fn wait(slot: Out<MPI_Request>, status: StatusArg) -> Result {
 /// The outer error is about the handle, and the inner one is the operation's own.
 #[inline(always)]
 pub(super) fn wait_for(slot: Out<MPI_Request>, status: StatusOut) -> Result<Result> {
-    if wait_for_success(slot, status, 0) { Ok(Ok(())) } else { wait_for_other(slot, status) }
+    if wait_for_success(slot, status) { Ok(Ok(())) } else { wait_for_other(slot, status) }
 }
 
 /// The common case. Any other request is left as it is.
 #[inline(always)]
-pub(super) fn wait_for_success(slot: Out<MPI_Request>, status: StatusOut, more: usize) -> bool {
+pub(super) fn wait_for_success(slot: Out<MPI_Request>, status: StatusOut) -> bool {
     if let Some(id) = request::as_plain(slot.get().get())
-        && let Some(found) = engine().wait_for_first_success(id, more)
+        && let Some(found) = engine().wait_for_success(id)
     {
         slot.set(MPI_REQUEST_NULL);
         status.set(found);

@@ -131,7 +131,7 @@ macro_rules! transfers {
             rank: Rank, displacement: Displacement, count: Count, datatype: TypeArg, win: WinArg,
         ) -> Result {
             if (len.get(), of.get()) == (count.get(), datatype.get())
-                && let Some(own) = Base::from(origin).plain(len.get(), of.get())
+                && let Some(own) = Base::from(origin).plain_bytes(len.get(), of.get())
                 && let Some(window) = window::find(win.get())
                 && window.$shortcut(&own, rank.get() as usize, displacement.get()).is_some()
             {

@@ -105,7 +105,7 @@ fn try_send(
     tag: Tag,
     comm: CommArg,
 ) -> Option<()> {
-    let buffer = Base::from(buf).plain(count.get(), datatype.get())?;
+    let buffer = Base::from(buf).plain_bytes(count.get(), datatype.get())?;
     engine().try_send(&*comm::ready(comm.get())?, dest.get(), tag.get(), &buffer)
 }
 
@@ -180,7 +180,7 @@ pub fn irecv(
     comm: CommArg,
     request: RequestOut,
 ) -> Result {
-    if let Some(buffer) = Base::from(buf).plain(count.get(), datatype.get())
+    if let Some(buffer) = Base::from(buf).plain_bytes(count.get(), datatype.get())
         && let Some(comm) = comm::ready(comm.get())
         && let Some(id) = engine().try_irecv(&comm, source.get(), tag.get(), &buffer)
     {

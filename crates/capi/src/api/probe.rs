@@ -91,7 +91,7 @@ pub fn mrecv(
     message: Out<MPI_Message>,
     status: StatusArg,
 ) -> Result {
-    if let Some(buffer) = Base::from(buf).plain(count.get(), datatype.get())
+    if let Some(buffer) = Base::from(buf).plain_bytes(count.get(), datatype.get())
         && let Ok(status) = StatusOut::new(status)
         && let Some(found) =
             engine().try_mrecv(Message(request::as_plain(message.get().get())), &buffer)

@@ -43,8 +43,16 @@ impl Object {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Named {
+    handle: MPI_Datatype,
+    basic: Basic,
+    /// Zero if an array of it has gaps.
+    dense_size: u8,
+}
+
 /// The named types in an open-addressed table, built at compile time from the ABI's handles.
-static NAMED: [Option<(MPI_Datatype, Basic)>; 256] = {
+static NAMED: [Option<Named>; 256] = {
     let (mut table, mut next) = ([None; 256], 0);
     while next < PREDEFINED_DATATYPES.len() {
         let (handle, name) = PREDEFINED_DATATYPES[next];
@@ -52,7 +60,9 @@ static NAMED: [Option<(MPI_Datatype, Basic)>; 256] = {
         while table[slot as usize].is_some() {
             slot = slot.wrapping_add(1);
         }
-        table[slot as usize] = Some((handle, Basic::from_name(name).expect("a known type")));
+        let basic = Basic::from_name(name).expect("a known type");
+        let dense_size = if basic.is_dense() { basic.size() as u8 } else { 0 };
+        table[slot as usize] = Some(Named { handle, basic, dense_size });
         next += 1;
     }
     table
@@ -63,18 +73,29 @@ const fn home(handle: MPI_Datatype) -> u8 {
 }
 
 #[inline(always)]
-pub fn named(handle: MPI_Datatype) -> Option<Basic> {
+fn look_up(handle: MPI_Datatype) -> Option<&'static Named> {
     let mut slot = home(handle);
     loop {
-        match NAMED[slot as usize]? {
-            (found, basic) if found == handle => return Some(basic),
+        match NAMED[slot as usize].as_ref()? {
+            found if found.handle == handle => return Some(found),
             _ => slot = slot.wrapping_add(1),
         }
     }
 }
 
+#[inline(always)]
+pub fn named(handle: MPI_Datatype) -> Option<Basic> {
+    look_up(handle).map(|it| it.basic)
+}
+
+/// The size of a named type whose arrays have no gaps.
+#[inline(always)]
+pub fn dense_size(handle: MPI_Datatype) -> Option<usize> {
+    look_up(handle).map(|it| it.dense_size.into()).filter(|&size| size > 0)
+}
+
 pub fn handle_of(basic: Basic) -> MPI_Datatype {
-    NAMED.iter().flatten().find(|entry| entry.1 == basic).map_or(MPI_DATATYPE_NULL, |entry| entry.0)
+    NAMED.iter().flatten().find(|it| it.basic == basic).map_or(MPI_DATATYPE_NULL, |it| it.handle)
 }
 
 /// The type map of a named type, or of one of Fortran 90's.

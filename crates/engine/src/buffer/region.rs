@@ -93,6 +93,23 @@ impl Region {
         }
     }
 
+    /// [`Self::write`] at the start, for callers that should stay small.
+    #[inline(never)]
+    pub fn write_first(&mut self, input: &[u8]) {
+        self.write(0, input);
+    }
+
+    /// Stores `input` at the start, if it fits and there are no gaps.
+    #[inline(always)]
+    pub fn try_fill(&mut self, input: &[u8]) -> bool {
+        let fits = self.cursor.is_none() && input.len() <= self.len;
+        if fits {
+            // SAFETY: the range is inside a buffer that was vouched for.
+            unsafe { copy(input.as_ptr(), self.start, input.len()) };
+        }
+        fits
+    }
+
     /// The address of `range`, if it has no gaps.
     fn direct(&self, range: &Range<usize>) -> Result<*mut u8, Denied> {
         assert!(range.end <= self.len);

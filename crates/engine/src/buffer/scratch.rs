@@ -4,6 +4,8 @@ use std::mem::MaybeUninit;
 
 use muster_datatype::{Basic, Datatype, displaced};
 
+use muster_transport::Board;
+
 use super::Buffer;
 use crate::{Error, Result};
 
@@ -12,6 +14,8 @@ use crate::{Error, Result};
 pub(crate) struct Scratch {
     /// Never grown, so never moved. The element type gives `long double` its alignment.
     allocations: smallvec::SmallVec<[Vec<MaybeUninit<u128>>; 2]>,
+    /// The process has one, which its owner must hand back.
+    pub board: Option<Board>,
 }
 
 impl Scratch {
@@ -26,6 +30,18 @@ impl Scratch {
         Ok(Buffer::bytes(base, len))
     }
 
+    /// A packed copy of `source` on the board, if that is here and has room. It replaces the last.
+    pub fn on_board(&mut self, source: &Buffer) -> Option<Buffer> {
+        let board = self.board.as_mut().filter(|board| source.size() <= board.bytes().len())?;
+        let copy = Buffer::bytes(board.bytes().as_ptr().cast(), source.size());
+        match source.start() {
+            // SAFETY: the source was vouched for.
+            Some(start) => unsafe { board.fill(start, source.size()) },
+            None => copy.copy_from(source),
+        }
+        Some(copy)
+    }
+
     /// A packed copy of `source`.
     pub fn packed(&mut self, source: &Buffer) -> Result<Buffer> {
         self.bytes(source.size()).inspect(|copy| copy.copy_from(source))
@@ -34,6 +50,16 @@ impl Scratch {
     /// Room for `count` items laid out as those of `model` are, gaps included: a user's operation
     /// may assign whole structures.
     pub fn like(&mut self, model: &Buffer, count: usize) -> Result<Buffer> {
+        Ok(self.several_like(model, count, 1)?.next().expect("there is one"))
+    }
+
+    /// So many of those, in one allocation: `malloc` keeps that for the next call more readily.
+    pub fn several_like(
+        &mut self,
+        model: &Buffer,
+        count: usize,
+        copies: usize,
+    ) -> Result<impl Iterator<Item = Buffer> + use<>> {
         let datatype = model.datatype.clone();
         let (lb, extent) = (datatype.lb() as i128, datatype.extent() as i128);
         let true_lb = datatype.true_lb() as i128;
@@ -44,9 +70,10 @@ impl Scratch {
         }
         let last = extent * count.saturating_sub(1) as i128;
         let low = (low + last.min(0)) & !15;
-        let len = usize::try_from(high + last.max(0) - low).unwrap_or(usize::MAX);
-        let base = displaced(self.bytes(len)?.base, -low as isize);
-        Ok(Buffer { base, count, datatype })
+        let each = usize::try_from((high + last.max(0) - low + 15) & !15).unwrap_or(usize::MAX);
+        let first = displaced(self.bytes(each.saturating_mul(copies))?.base, -low as isize);
+        let base = move |index: usize| displaced(first, (index * each) as isize);
+        Ok((0..copies).map(move |it| Buffer { base: base(it), count, datatype: datatype.clone() }))
     }
 
     /// A copy of `words`, as `MPI_UINT64_T`s.

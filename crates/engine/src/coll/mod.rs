@@ -226,6 +226,11 @@ impl Persistent {
 }
 
 impl Exchange<'_> {
+    #[inline(always)]
+    fn carry_out(&mut self, call: &Collective) -> Result<()> {
+        self.shortcut(call).unwrap_or_else(|| self.block_on(call))
+    }
+
     #[inline(never)]
     fn block_on(&mut self, call: &Collective) -> Result<()> {
         self.engine.block_on(call.run(self))
@@ -235,14 +240,12 @@ impl Exchange<'_> {
 impl Engine {
     #[inline(always)]
     pub fn collective(&self, comm: &Comm, call: &Collective) -> Result<()> {
-        let x = &mut Exchange::next(self, comm, call.signature(comm));
-        x.shortcut(call).unwrap_or_else(|| x.block_on(call))
+        Exchange::next(self, comm, call.signature(comm)).carry_out(call)
     }
 
     /// The barrier that is part of another call.
     pub(crate) fn barrier_of(&self, comm: &Comm, call: Call) -> Result<()> {
-        let x = &mut Exchange::next(self, comm, Signature::of(call));
-        x.shortcut(&Collective::Barrier).unwrap_or_else(|| x.block_on(&Collective::Barrier))
+        Exchange::next(self, comm, Signature::of(call)).carry_out(&Collective::Barrier)
     }
 
     /// The barrier with which [`Self::finalize`] begins.

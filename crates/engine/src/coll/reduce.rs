@@ -171,6 +171,7 @@ impl<'a> Partial<'a> {
 pub(super) enum Plan<'a> {
     Hosts(&'a Levels),
     Star,
+    Shares,
     Doubling,
     Halving,
 }
@@ -181,6 +182,7 @@ impl<'a> Plan<'a> {
         match x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
             Some(levels) => Self::Hosts(levels),
             None if x.favours_star(recv.size()) => Self::Star,
+            None if x.favours_shares(recv.size()) => Self::Shares,
             None => match x.choose(Pattern::Allreduce, recv.size()) {
                 Algorithm::Halving => Self::Halving,
                 _ => Self::Doubling,
@@ -198,6 +200,7 @@ pub(super) async fn allreduce(
     match Plan::of(x, recv, op) {
         Plan::Hosts(levels) => Box::pin(hosts::allreduce(x, levels, send, recv, op)).await,
         Plan::Star => Box::pin(star::allreduce(x, send, recv, op)).await,
+        Plan::Shares => Box::pin(star::allreduce_in_shares(x, send, recv, op)).await,
         plan => Box::pin(cube_allreduce(x, send, recv, op, matches!(plan, Plan::Halving))).await,
     }
 }

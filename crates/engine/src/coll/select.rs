@@ -24,6 +24,9 @@ const SCATTER_RANKS: usize = 16;
 /// Beyond these, the messages that one rank handles cost more than the turns that are saved.
 const STAR_RANKS: RangeInclusive<usize> = 3..=64;
 const STAR_BYTES: usize = 2 << 10;
+/// Among more ranks, or with less for each, an allreduce in shares has too many messages.
+const SHARE_RANKS: usize = 12;
+const LEAST_SHARE: usize = 16 << 10;
 
 impl Medium {
     /// In nanoseconds. The prices are round figures for today's hardware.
@@ -85,6 +88,11 @@ impl Exchange<'_> {
     #[inline]
     pub(super) fn favours_star(&self, bytes: usize) -> bool {
         STAR_RANKS.contains(&self.size) && bytes <= STAR_BYTES && self.medium() == Medium::Crowd
+    }
+
+    #[inline]
+    pub(super) fn favours_shares(&self, bytes: usize) -> bool {
+        bytes >= self.size * LEAST_SHARE && self.size <= SHARE_RANKS && self.favours_star(0)
     }
 
     #[inline(always)]

@@ -14,18 +14,31 @@ impl Exchange<'_> {
             return None;
         }
         match call {
-            Collective::Barrier if self.levels().is_none() && !self.favours_star(0) => {
-                Some(self.disseminate())
-            }
-            Collective::Allreduce { send, recv, op: op @ Reduction::Predefined(_) }
-                if self.size.is_power_of_two()
-                    && recv.size() <= SEGMENT
-                    && matches!(Plan::of(self, recv, op), Plan::Doubling) =>
-            {
-                Some(self.double(send.as_ref().unwrap_or(recv), recv, op))
+            Collective::Barrier if self.levels().is_none() => match self.favours_star(0) {
+                false => Some(self.disseminate()),
+                true => self.ask_centre(&Buffer::empty(), &Buffer::empty()),
+            },
+            Collective::Allreduce { send, recv, op: op @ Reduction::Predefined(_) } => {
+                let send = send.as_ref().unwrap_or(recv);
+                match Plan::of(self, recv, op) {
+                    Plan::Doubling if self.size.is_power_of_two() && recv.size() <= SEGMENT => {
+                        Some(self.double(send, recv, op))
+                    }
+                    Plan::Star => self.ask_centre(send, recv),
+                    _ => None,
+                }
             }
             _ => None,
         }
+    }
+
+    /// The part of every rank of a star but its centre.
+    #[inline(never)]
+    fn ask_centre(&mut self, send: &Buffer, recv: &Buffer) -> Option<Result<()>> {
+        (self.rank > 0).then(|| {
+            self.block_on_sendrecv(0, send, 0, recv);
+            self.result()
+        })
     }
 
     #[inline(never)]

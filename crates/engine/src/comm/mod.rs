@@ -31,6 +31,8 @@ pub struct Comm {
     rank: usize,
     local: Group,
     remote: Option<Group>,
+    /// One of those two, so that a message need not ask which.
+    peers: Group,
     /// Worked out by the first collective, in a job of several hosts.
     pub(crate) levels: OnceLock<Option<Levels>>,
     stopped: AtomicBool,
@@ -70,7 +72,7 @@ impl Comm {
     /// The group that sources and destinations are ranks of.
     #[inline]
     pub fn peers(&self) -> &Group {
-        self.remote.as_ref().unwrap_or(&self.local)
+        &self.peers
     }
 
     /// False while the nonblocking duplication that makes it has not completed.

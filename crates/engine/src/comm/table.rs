@@ -154,6 +154,7 @@ impl State {
             slot,
             context: 0.into(),
             rank,
+            peers: remote.as_ref().unwrap_or(&local).clone(),
             local,
             remote,
             levels: Default::default(),

@@ -178,7 +178,8 @@ impl Posted {
             return self.search(envelope);
         }
         let &(pattern, _) = self.recent.0.front()?;
-        if pattern.accepts(envelope) { Some(self.recent.remove(0)) } else { self.search(envelope) }
+        let is_first = pattern == envelope || pattern.accepts(envelope);
+        if is_first { Some(self.recent.remove(0)) } else { self.search(envelope) }
     }
 
     #[inline(never)]

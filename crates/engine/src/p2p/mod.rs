@@ -11,6 +11,7 @@ mod probe;
 mod receive;
 mod send;
 mod shortcut;
+mod spares;
 mod unwanted;
 mod wire;
 
@@ -21,6 +22,7 @@ pub(crate) use peer::{Peers, allowance_of};
 pub use probe::Message;
 pub(crate) use receive::{Arrival, Envelope};
 pub(crate) use send::Manner;
+pub(crate) use spares::Spares;
 pub use wire::Purpose;
 pub(crate) use wire::{Class, Presence};
 

@@ -3,15 +3,15 @@
 use std::ops::Range;
 
 use muster_transport::{Event, Landing};
-use smallvec::SmallVec;
 use zerocopy::{FromBytes, try_transmute};
 
 use super::peer::{Incoming, Outgoing, cost};
+use super::spares::Bytes;
 use super::wire::{Header, Kind, Presence, Transfer};
 use super::{Class, Key, Source};
 use crate::buffer::Region;
 use crate::coll::Signature;
-use crate::request::Phase;
+use crate::request::{Phase, Request};
 use crate::state::State;
 use crate::{Buffer, Error, Process, Status};
 
@@ -38,6 +38,13 @@ impl Envelope {
         self.signature.bits() > u32::MAX.into()
     }
 
+    /// False if it is a collective's, and the receive is for another call or size.
+    #[inline(always)]
+    fn agrees_with(&self, receive: &Request) -> bool {
+        !self.is_signed()
+            || (self.signature, self.size) == (receive.signature, receive.region.len())
+    }
+
     #[inline]
     fn rank(&self) -> u32 {
         self.signature.bits() as u32
@@ -59,7 +66,7 @@ struct Announcement {
 
 enum Body {
     /// What has come so far.
-    Eager(SmallVec<[u8; 32]>),
+    Eager(Bytes),
     Announced(Announcement),
     /// A matched probe had claimed it when its sender learnt of a revocation.
     Revoked,
@@ -74,7 +81,7 @@ pub(crate) struct Arrival {
 impl Arrival {
     #[inline(always)]
     pub(super) fn whole(envelope: Envelope, payload: &[u8]) -> Self {
-        Self { envelope, body: Body::Eager(SmallVec::from_slice(payload)) }
+        Self { envelope, body: Body::Eager(Bytes::from_slice(payload)) }
     }
 
     /// Its data, if all of it is here.
@@ -111,11 +118,9 @@ impl State {
         let capacity = request.region.len();
         (request.phase, request.key, request.remaining) = (Phase::Moving, envelope.key, size);
         request.status = envelope.status(size.min(capacity));
-        if envelope.is_signed() {
-            if (envelope.signature, size) != (request.signature, capacity) {
-                self.object_to(envelope, receive);
-            }
-        } else if size != capacity || self.observer.is_some() {
+        if !envelope.agrees_with(request) {
+            self.object_to(envelope, receive);
+        } else if !envelope.is_signed() && (size != capacity || self.observer.is_some()) {
             self.inspect(envelope, receive);
         }
     }
@@ -194,6 +199,7 @@ impl State {
             Body::Eager(bytes) if bytes.len() == envelope.size || !self.peers.is_dead(from) => {
                 self.requests[receive].region.write(0, &bytes);
                 self.note_eager(envelope, receive, bytes.len());
+                self.spares.keep(bytes);
             }
             Body::Revoked => self.requests.fail(receive, Error::Revoked),
             Body::Announced(announcement) if !self.peers.is_dead(from) => {
@@ -215,6 +221,13 @@ impl State {
         self.repay(from, envelope.size);
     }
 
+    /// Likewise, for a receive that has only just matched.
+    #[inline(never)]
+    fn begin_eager(&mut self, envelope: Envelope, receive: u32, len: usize) {
+        self.bind(envelope, receive);
+        self.note_eager(envelope, receive, len);
+    }
+
     /// Handles the transport's next event. False if there was none.
     #[inline(never)]
     pub(crate) fn receive_event(&mut self) -> bool {
@@ -226,13 +239,14 @@ impl State {
     #[inline(always)]
     pub(super) fn receive_event_or(&mut self, take: impl FnOnce(&Envelope, &[u8]) -> bool) -> bool {
         let (from, header, payload) = match self.transport.receive() {
-            None => return false,
             Some(Event::Frame { from, header, payload }) => (from, Header::decode(header), payload),
+            None => return false,
             Some(Event::Died(process)) => {
                 self.on_death(process);
                 return true;
             }
             Some(Event::Landed(request) | Event::Placed(request)) => {
+                std::hint::cold_path();
                 self.requests.complete(request);
                 return true;
             }
@@ -243,24 +257,36 @@ impl State {
         if let Some(observer) = &self.observer {
             observer.heard(from);
         }
-        match header.kind {
-            Kind::Eager => {
-                let envelope = Envelope::new(from, &header, header.number as usize, serial);
-                if let Some(receive) = self.posted.take(envelope.key) {
-                    self.requests[receive].region.write(0, payload);
-                    self.bind(envelope, receive);
-                    self.note_eager(envelope, receive, len);
-                } else if !take(&envelope, payload) {
-                    let mut bytes = SmallVec::with_capacity(envelope.size);
-                    bytes.extend_from_slice(payload);
-                    if len < envelope.size {
-                        // Before it is held, which may hand it to a receive at once.
-                        self.peers.get(from).incoming =
-                            Incoming::Arrival(self.arrivals.vacant_key() as u32);
-                    }
-                    self.hold(envelope, Body::Eager(bytes));
+        if header.kind == Kind::Eager {
+            let envelope = Envelope::new(from, &header, header.number as usize, serial);
+            if let Some(receive) = self.posted.take(envelope.key) {
+                let request = &mut self.requests[receive];
+                let is_plain = len == envelope.size
+                    && self.observer.is_none()
+                    && envelope.agrees_with(request);
+                if is_plain && request.region.try_fill(payload) {
+                    (request.key, request.status) = (envelope.key, envelope.status(len));
+                    self.requests.complete(receive);
+                    self.repay(from, len);
+                } else {
+                    request.region.write_first(payload);
+                    // A copy, so that only this branch puts it on the stack.
+                    self.begin_eager(Envelope { ..envelope }, receive, len);
                 }
+            } else if !take(&envelope, payload) {
+                let mut bytes = self.spares.take(envelope.size);
+                bytes.extend_from_slice(payload);
+                if len < envelope.size {
+                    // Before it is held, which may hand it to a receive at once.
+                    self.peers.get(from).incoming =
+                        Incoming::Arrival(self.arrivals.vacant_key() as u32);
+                }
+                self.hold(envelope, Body::Eager(bytes));
             }
+            return true;
+        }
+        std::hint::cold_path();
+        match header.kind {
             Kind::More => match &mut self.peers.get(from).incoming {
                 Incoming::Receive { receive, offset } => {
                     self.requests[*receive].region.write(*offset, payload);
@@ -288,7 +314,7 @@ impl State {
             }
             _ => {
                 let transfer = Transfer::read_from_bytes(payload).expect("a control frame is cut");
-                self.on_control(from, header, transfer, serial);
+                self.on_control(from, Header { ..header }, transfer, serial);
             }
         }
         true

@@ -240,8 +240,9 @@ impl State {
         receive: Option<u32>,
     ) -> bool {
         let request = &mut self.requests[send];
-        // Small pieces pay only if the receiver runs at the same time.
-        let total = if self.config.crowded { u32::MAX as usize } else { request.region.len() };
+        // Small pieces pay only if the receiver has nothing else to copy, and runs at the same time.
+        let overlaps = !self.config.crowded && request.presence != Presence::Busy;
+        let total = if overlaps { request.region.len() } else { u32::MAX as usize };
         let len = range.len().min(self.transport.fragment(to, total));
         let piece = range.start..range.start + len;
         if !request.region.send(&mut *self.transport, to, &header.encode(), piece) {

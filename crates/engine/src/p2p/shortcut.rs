@@ -3,20 +3,30 @@
 
 use super::{Arrival, Class, Envelope, Key};
 use crate::coll::Signature;
+use crate::engine::BATCH;
+use crate::request::Phase;
 use crate::state::State;
 use crate::{Buffer, Comm, Engine, Message, RequestId, Status};
 
 #[inline(always)]
 fn key(comm: &Comm, rank: i32, tag: i32) -> Option<Key> {
-    let (peers, rank) = (comm.peers(), rank as u32 as usize);
-    (rank < peers.size() && tag >= 0)
-        .then(|| Key::new(comm.context(), Class::User, Some(peers.process(rank)), Some(tag)))
+    let peer = comm.peers().get(rank as u32).filter(|_| tag >= 0)?;
+    Some(Key::new(comm.context(), Class::User, Some(peer), Some(tag)))
 }
 
 /// Whether a receive has nothing to report of a user's message of this size.
 #[inline(always)]
 fn fits(size: usize, buffer: &Buffer) -> bool {
     size == buffer.size() || size < buffer.size() && !buffer.is_cut_by(size)
+}
+
+/// Among too few CPUs, a blocking receive gives the others so many turns before it is posted.
+const TURNS: u32 = 3;
+
+/// Why a message was not intercepted.
+enum Miss {
+    NotYet,
+    Unusual,
 }
 
 impl State {
@@ -28,10 +38,10 @@ impl State {
         pattern: Key,
         polls: u32,
         mut take: impl FnMut(&Envelope, &[u8]) -> Option<R>,
-    ) -> Option<R> {
+    ) -> Result<R, Miss> {
         let is_busy = self.troubled || self.peers.has_backlog() || !self.requests.ready.is_empty();
         if is_busy || self.unexpected.find(pattern).is_some() {
-            return None;
+            return Err(Miss::Unusual);
         }
         let mut taken = None;
         for _ in 0..polls {
@@ -45,11 +55,43 @@ impl State {
                 },
             );
             if found {
-                break;
+                return taken.ok_or(Miss::Unusual);
             }
             std::hint::spin_loop();
         }
-        taken
+        Err(Miss::NotYet)
+    }
+
+    #[inline(always)]
+    fn receive_next(
+        &mut self,
+        pattern: Key,
+        signature: Signature,
+        buffer: &Buffer,
+        polls: u32,
+    ) -> Result<Status, Miss> {
+        // A message of several frames would begin in the unexpected queue, and be copied twice.
+        if buffer.size() > self.small {
+            return Err(Miss::Unusual);
+        }
+        let envelope = self.intercept(
+            pattern,
+            polls,
+            #[inline(always)]
+            |envelope, payload| {
+                let is_right = match signature {
+                    Signature::NONE => fits(envelope.size, buffer),
+                    _ => (envelope.signature, envelope.size) == (signature, buffer.size()),
+                };
+                if !is_right {
+                    return None;
+                }
+                buffer.write(payload);
+                Some(*envelope)
+            },
+        )?;
+        self.repay(envelope.key.process(), envelope.size);
+        Ok(envelope.status(envelope.size))
     }
 }
 
@@ -58,7 +100,7 @@ impl Engine {
     #[inline(always)]
     pub fn try_send(&self, comm: &Comm, dest: i32, tag: i32, buffer: &Buffer) -> Option<()> {
         let key = key(comm, dest, tag)?;
-        self.with(
+        self.with_quietly(
             #[inline(always)]
             |state| state.send_at_once(comm, key, buffer, Signature::NONE).then_some(()),
         )
@@ -73,14 +115,46 @@ impl Engine {
         buffer: &Buffer,
     ) -> Option<RequestId> {
         let pattern = key(comm, source, tag)?;
+        self.with_quietly(
+            #[inline(always)]
+            |state| {
+                if state.troubled || !state.unexpected.is_empty() {
+                    return None;
+                }
+                let (receive, id) = state.requests.try_post(comm.slot, pattern, buffer)?;
+                state.posted.push(pattern, receive);
+                Some(id)
+            },
+        )
+    }
+
+    /// Removes requests for as long as each has succeeded, or does with the next frame, and reports
+    /// their statuses. Neither closure may call the engine. Returns how many it has removed.
+    #[inline(always)]
+    pub fn take_successes<T>(
+        &self,
+        requests: impl Iterator<Item = (RequestId, T)>,
+        mut report: impl FnMut(T, Status),
+    ) -> usize {
+        self.patience.attend();
         self.with(
             #[inline(always)]
             |state| {
-                if !state.requests.has_room() {
-                    return None;
+                let mut taken = 0;
+                for (id, place) in requests.take(BATCH) {
+                    if id == RequestId::SENT {
+                        report(place, Status::EMPTY);
+                    } else {
+                        let Ok(index) = state.requests.find(id) else { break };
+                        if state.requests[index].phase != Phase::Done {
+                            state.receive_event_or(|_, _| false);
+                        }
+                        let Some(status) = state.requests.take_success(index) else { break };
+                        report(place, status);
+                    }
+                    taken += 1;
                 }
-                let receive = state.post_receive(comm.slot, pattern, buffer);
-                Some(state.requests.id(receive))
+                taken
             },
         )
     }
@@ -93,34 +167,17 @@ impl Engine {
         signature: Signature,
         buffer: &Buffer,
     ) -> Option<Status> {
-        self.with_polls(
-            #[inline(always)]
-            |state, polls| {
-                // A message of several frames would begin in the unexpected queue, and be copied
-                // twice.
-                if buffer.size() > state.small {
-                    return None;
-                }
-                let envelope = state.intercept(
-                    pattern,
-                    polls,
-                    #[inline(always)]
-                    |envelope, payload| {
-                        let is_right = match signature {
-                            Signature::NONE => fits(envelope.size, buffer),
-                            _ => (envelope.signature, envelope.size) == (signature, buffer.size()),
-                        };
-                        if !is_right {
-                            return None;
-                        }
-                        buffer.write(payload);
-                        Some(*envelope)
-                    },
-                )?;
-                state.repay(envelope.key.process(), envelope.size);
-                Some(envelope.status(envelope.size))
-            },
-        )
+        let mut turns = 0..TURNS;
+        loop {
+            let outcome = self.with_polls(
+                #[inline(always)]
+                |state, polls| state.receive_next(pattern, signature, buffer, polls),
+            );
+            match outcome {
+                Err(Miss::NotYet) if turns.next().is_some() && self.patience.give_turn() => {}
+                _ => return outcome.ok(),
+            }
+        }
     }
 
     /// A matched probe whose message is the next.
@@ -132,12 +189,14 @@ impl Engine {
                 if !state.requests.has_room() {
                     return None;
                 }
-                let arrival = state.intercept(
-                    pattern,
-                    polls,
-                    #[inline(always)]
-                    |envelope, payload| Some(Arrival::whole(*envelope, payload)),
-                )?;
+                let arrival = state
+                    .intercept(
+                        pattern,
+                        polls,
+                        #[inline(always)]
+                        |envelope, payload| Some(Arrival::whole(*envelope, payload)),
+                    )
+                    .ok()?;
                 state.totals.unexpected_total += 1;
                 let status = arrival.status();
                 let arrival = state.arrivals.insert(arrival) as u32;

@@ -2,7 +2,7 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{
-    __m128i, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+    __m128i, _MM_HINT_T0, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
 };
 
 /// Starts to bring the bytes at any address into this core's second cache.
@@ -12,6 +12,16 @@ pub fn will_read(_start: *const u8, _len: usize) {
     for offset in (0.._len).step_by(64) {
         // SAFETY: a prefetch never faults.
         unsafe { _mm_prefetch::<_MM_HINT_T1>(_start.wrapping_add(offset).cast()) };
+    }
+}
+
+/// Starts to bring a line into this core's nearest cache.
+#[inline]
+pub(super) fn will_poll<T>(_line: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_line).cast());
     }
 }
 

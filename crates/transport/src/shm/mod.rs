@@ -1,6 +1,7 @@
 //! Shared memory between the ranks of one host.
 
 pub(crate) mod bell;
+mod board;
 pub(crate) mod cache;
 mod direct;
 mod ring;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub use board::Board;
 use direct::AddressSpace;
 use ring::{Payload, Reader, Writer};
 use segment::MappedRing;
@@ -42,19 +44,34 @@ pub fn admit_descendants_of(ancestor: u32) {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 enum Access {
+    #[default]
     Untried,
     Direct(AddressSpace),
     Denied,
 }
 
+#[derive(Default)]
 struct Peer {
     writer: Option<Box<Writer<MappedRing>>>,
-    shuttles: Shuttles,
+    shuttles: Option<Box<Shuttles>>,
     access: Access,
     has_reader: bool,
     known_dead: bool,
+}
+
+impl Peer {
+    /// `ranks` are this process and the peer.
+    #[inline]
+    fn shuttles(&mut self, segment: &Segment, ranks: (Process, Process)) -> &mut Shuttles {
+        #[cold]
+        fn fresh(segment: &Segment, (me, peer): (Process, Process)) -> Box<Shuttles> {
+            // SAFETY: only one `SharedMemory` is `me`. It keeps the result and the segment.
+            Box::new(unsafe { segment.shuttles(me, peer) })
+        }
+        self.shuttles.get_or_insert_with(|| fresh(segment, ranks))
+    }
 }
 
 /// One rank's end of the segment.
@@ -68,6 +85,8 @@ pub struct SharedMemory {
     turn: usize,
     burst: u32,
     news_seen: u32,
+    /// The peer of the latest small frame, until an empty poll has made its ring ready for more.
+    latest: Option<Process>,
     /// Dead peers whose rings may still hold frames.
     dying: Vec<Process>,
     /// Present if direct copies are allowed.
@@ -80,23 +99,16 @@ impl SharedMemory {
     /// # Safety
     /// Nothing else, in any process, joins the segment as `me`.
     pub unsafe fn new(segment: Segment, me: Process, direct: bool) -> io::Result<Self> {
-        let peer = |rank| Peer {
-            writer: None,
-            // SAFETY: only this value is `me`, and it keeps the segment.
-            shuttles: unsafe { segment.shuttles(me, rank) },
-            access: Access::Untried,
-            has_reader: false,
-            known_dead: false,
-        };
         Ok(Self {
             identity: direct.then(|| segment.mailbox(me).identity.publish()).transpose()?,
-            peers: segment.ranks().map(peer).collect(),
+            peers: segment.ranks().map(|_| Peer::default()).collect(),
             segment: Arc::new(segment),
             me,
             readers: Vec::new(),
             turn: 0,
             burst: 0,
             news_seen: 0,
+            latest: None,
             dying: Vec::new(),
         })
     }
@@ -121,15 +133,20 @@ impl SharedMemory {
         writer.get_or_insert_with(|| Self::open(&self.segment, self.me, to))
     }
 
+    #[inline]
+    fn shuttles(&mut self, peer: Process) -> &mut Shuttles {
+        self.peers[peer.index()].shuttles(&self.segment, (self.me, peer))
+    }
+
     /// The shuttle for a payload that does not fit its slot, if a suitable one is here.
     #[inline(always)]
     fn shuttle_for(&mut self, to: Process, len: usize) -> Option<Load> {
-        (len > MIN_FRAGMENT).then(|| self.peers[to.index()].shuttles.pick(len))?
+        (len > MIN_FRAGMENT).then(|| self.shuttles(to).pick(len))?
     }
 
     #[inline(never)]
     fn reserve_shuttle(&mut self, to: Process, load: Load) -> Option<&mut [u8]> {
-        self.writer(to).reserve_for(load).then(|| self.peers[to.index()].shuttles.load(load))
+        self.writer(to).reserve_for(load).then(|| self.shuttles(to).load(load))
     }
 
     #[cold]
@@ -138,6 +155,72 @@ impl SharedMemory {
         segment.announce(to);
         // SAFETY: only `me` writes this ring, and it keeps its one writer in `peers`.
         Box::new(Writer::new(unsafe { segment.ring(me, to) }))
+    }
+
+    /// [`Transport::send`], apart so that the commonest frames need not save registers for it.
+    #[inline(never)]
+    unsafe fn send_any(
+        &mut self,
+        to: Process,
+        header: &Header,
+        payload: *const u8,
+        len: usize,
+    ) -> bool {
+        if let Some(load) = self.shuttle_for(to, len) {
+            let Some(room) = self.reserve_shuttle(to, load) else { return false };
+            // SAFETY: the caller vouches for `payload`, and `room` has its length.
+            unsafe { crate::copy(payload, room.as_mut_ptr(), len) };
+            self.commit(to, header);
+            return true;
+        }
+        // SAFETY: the caller's promise is the same.
+        let sent = unsafe { self.writer(to).send(header, payload, len) };
+        if sent {
+            self.segment.mailbox(to).bell.ring();
+        }
+        sent
+    }
+
+    /// Gives back room, and moves on to another reader unless the current one may stay.
+    #[inline(never)]
+    fn look_round(&mut self) -> Option<Event<'_>> {
+        let mut stays = false;
+        if let Some((from, reader)) = self.readers.get_mut(self.turn) {
+            if reader.release() {
+                self.segment.mailbox(*from).bell.ring();
+            }
+            stays = self.burst < BURST && reader.is_ready();
+        }
+        if !stays {
+            if let Some(dead) = self.heed_news() {
+                return Some(Event::Died(dead));
+            }
+            let Some(turn) = self.next_turn() else {
+                if let Some(to) = self.latest.take() {
+                    self.writer(to).prepare();
+                }
+                return None;
+            };
+            (self.turn, self.burst) = (turn, 0);
+        }
+        self.take_frame()
+    }
+
+    /// The current reader's next frame.
+    #[inline(always)]
+    fn take_frame(&mut self) -> Option<Event<'_>> {
+        self.burst += 1;
+        let (from, reader) = &mut self.readers[self.turn];
+        let (header, payload) = reader.next()?;
+        let payload = match payload {
+            Payload::InRing(bytes) => bytes,
+            Payload::InShuttle(load) => {
+                let shuttles = self.peers[from.index()].shuttles(&self.segment, (self.me, *from));
+                // SAFETY: the peer committed the frame after loading the shuttle, and it is read once.
+                unsafe { shuttles.unload(load) }
+            }
+        };
+        Some(Event::Frame { from: *from, header: *header, payload })
     }
 
     /// Takes in new rings, and returns a death to report.
@@ -203,6 +286,15 @@ impl SharedMemory {
         copy(space).inspect_err(|_| self.peers[peer.index()].access = Access::Denied)
     }
 
+    /// Where this process sees bytes that `peer` has at `remote`, if they are on its board.
+    fn on_board(&self, peer: Process, remote: u64, len: usize) -> Option<*const u8> {
+        let (board, theirs) = (self.segment.board(peer), &self.segment.mailbox(peer).board);
+        let theirs = Some(theirs.load(Ordering::Acquire)).filter(|&it| it != 0)?;
+        let offset = remote.checked_sub(theirs)? as usize;
+        (offset <= board.len().checked_sub(len)?)
+            .then(|| board.as_ptr().cast::<u8>().wrapping_add(offset).cast_const())
+    }
+
     fn address_space(&mut self, peer: Process) -> Option<AddressSpace> {
         let mailbox = self.segment.mailbox(peer);
         let access = &mut self.peers[peer.index()].access;
@@ -246,44 +338,26 @@ impl Transport for SharedMemory {
         payload: *const u8,
         len: usize,
     ) -> bool {
-        if let Some(load) = self.shuttle_for(to, len) {
-            let Some(room) = self.reserve_shuttle(to, load) else { return false };
-            // SAFETY: the caller vouches for `payload`, and `room` has its length.
-            unsafe { crate::copy(payload, room.as_mut_ptr(), len) };
-            self.commit(to, header);
-            return true;
+        match &mut self.peers[to.index()].writer {
+            // SAFETY: the caller vouches for `payload`.
+            Some(writer) if len <= MIN_FRAGMENT && writer.is_clear() => unsafe {
+                writer.send_small(header, payload, len);
+                self.latest = Some(to);
+                self.segment.mailbox(to).bell.ring();
+                true
+            },
+            // SAFETY: the caller's promise is the same.
+            _ => unsafe { self.send_any(to, header, payload, len) },
         }
-        // SAFETY: the caller's promise is the same.
-        let sent = unsafe { self.writer(to).send(header, payload, len) };
-        if sent {
-            self.segment.mailbox(to).bell.ring();
-        }
-        sent
     }
 
     fn receive(&mut self) -> Option<Event<'_>> {
-        let mut stays = false;
-        if let Some((from, reader)) = self.readers.get_mut(self.turn) {
-            if reader.release() {
-                self.segment.mailbox(*from).bell.ring();
-            }
-            stays = self.burst < BURST && reader.is_ready();
+        let flows = |(_, reader): &(_, Reader<_>)| !reader.owes_room() && reader.is_ready();
+        if self.burst < BURST && self.readers.get(self.turn).is_some_and(flows) {
+            self.take_frame()
+        } else {
+            self.look_round()
         }
-        if !stays {
-            if let Some(dead) = self.heed_news() {
-                return Some(Event::Died(dead));
-            }
-            (self.turn, self.burst) = (self.next_turn()?, 0);
-        }
-        self.burst += 1;
-        let (from, reader) = &mut self.readers[self.turn];
-        let (header, payload) = reader.next()?;
-        let payload = match payload {
-            Payload::InRing(bytes) => bytes,
-            // SAFETY: the peer committed the frame after loading the shuttle, and it is read once.
-            Payload::InShuttle(load) => unsafe { self.peers[from.index()].shuttles.unload(load) },
-        };
-        Some(Event::Frame { from: *from, header: *header, payload })
     }
 
     fn is_direct(&mut self, peer: Process) -> bool {
@@ -294,6 +368,13 @@ impl Transport for SharedMemory {
         len <= CACHED && self.segment.shape().max_payload() >= ROOMY && self.writer(peer).is_near()
     }
 
+    fn take_board(&mut self) -> Option<Board> {
+        let bytes = Some(self.segment.board(self.me)).filter(|bytes| !bytes.is_empty())?;
+        let published = &self.segment.mailbox(self.me).board;
+        let is_first = published.swap(bytes.addr().get() as u64, Ordering::Release) == 0;
+        is_first.then(|| Board { bytes, _segment: Arc::clone(&self.segment) })
+    }
+
     unsafe fn read_direct(
         &mut self,
         peer: Process,
@@ -301,6 +382,11 @@ impl Transport for SharedMemory {
         local: *mut u8,
         len: usize,
     ) -> Result<(), Denied> {
+        if let Some(source) = self.on_board(peer, remote, len) {
+            // SAFETY: the peer has lent these bytes, and the caller vouches for `local`.
+            unsafe { crate::copy(source, local, len) };
+            return Ok(());
+        }
         // SAFETY: the caller's promise is the same.
         self.copy(peer, |space| unsafe { space.read(remote, local, len) })
     }

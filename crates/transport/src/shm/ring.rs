@@ -5,6 +5,8 @@
 //! that both ends work out for themselves. Every word has one writer and a frame appears in one
 //! store, so a process that is killed at any instruction leaves the ring whole.
 
+use std::ops::Range;
+use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use super::cache;
@@ -16,6 +18,8 @@ pub(super) const LINE: usize = 64;
 
 /// The writer takes so many slots back from the reader's cache at once. Loom's rings are tiny.
 const SLOTS_AHEAD: u64 = if cfg!(loom) { 1 } else { 16 };
+/// While it waits, it takes back enough for a burst.
+const SLOTS_WHEN_IDLE: u64 = 96;
 /// After a payload of up to this size, it takes back as much of the data area.
 const BYTES_AHEAD: usize = 2048;
 /// A reader whose cache takes this long to hand over a line is on another die or socket.
@@ -82,6 +86,11 @@ struct Position {
 }
 
 impl Position {
+    fn and_an_eighth(self, shape: Shape) -> Self {
+        let (slots, bytes) = (shape.slots as u64, shape.bytes as u64);
+        Self { frames: self.frames + slots / 8, bytes: self.bytes + bytes / 8 }
+    }
+
     /// Steps over a frame, and returns its payload's offset if that is in the data area.
     #[inline]
     fn advance(&mut self, shape: Shape, len: usize) -> Option<usize> {
@@ -109,6 +118,8 @@ pub(super) struct Writer<M> {
     /// The reader's position when last looked at.
     read: Position,
     stalled: bool,
+    /// The frames before this one have free slots, and no more of those need be taken back.
+    taken_back: u64,
     /// The latest verdicts on whether the reader is distant, one a bit. Ranks move between cores.
     distant: u8,
 }
@@ -123,6 +134,7 @@ impl<M: Memory> Writer<M> {
             reserved_len: 0,
             read: start,
             stalled: false,
+            taken_back: 0,
             distant: 0,
         }
     }
@@ -157,35 +169,75 @@ impl<M: Memory> Writer<M> {
     #[inline]
     pub fn commit(&mut self, header: &Header) {
         assert!(self.reserved.frames > self.written.frames, "no frame is reserved");
-        let slot = self.memory.slot(self.written.frames);
-        // SAFETY: the slot is reserved, so the reader looks at nothing but its stamp.
+        self.written.bytes = self.reserved.bytes;
+        self.publish(header, self.reserved_len);
+        if !self.is_clear() {
+            // The nearest ones would only be fetched again by the reader.
+            self.take_back_slots(SLOTS_AHEAD..2 * SLOTS_AHEAD);
+        }
+    }
+
+    /// Completes the next frame, for which there is room and whose payload is in place.
+    #[inline(always)]
+    fn publish(&mut self, header: &Header, len: u32) {
+        let frame = self.written.frames;
+        self.written.frames = frame + 1;
+        let slot = self.memory.slot(frame);
+        // SAFETY: the slot is free, so the reader looks at nothing but its stamp.
         unsafe {
             // Word by word, as the caller has just stored them: a wider load would stall.
             let words = slot.header.for_write().cast::<u64>();
             (0..header.len()).for_each(|word| words.add(word).write_volatile(header[word]));
-            slot.len.for_write().write(self.reserved_len);
+            slot.len.for_write().write(len);
         }
-        self.written = self.reserved;
-        slot.stamp.store(self.written.frames as u32, Ordering::Release);
-        if self.written.frames.is_multiple_of(SLOTS_AHEAD) {
-            self.take_back_slots();
-        }
+        slot.stamp.store((frame + 1) as u32, Ordering::Release);
     }
 
-    /// Stores to free slots before their turn, so that their cache misses overlap. A prefetch does
-    /// not serve: AMD's cores skip it for a line that they share with the reader.
+    /// Whether [`Self::send_small`] can send now. Every so often a frame must go the long way,
+    /// which takes back more slots.
+    #[inline(always)]
+    pub fn is_clear(&self) -> bool {
+        self.written.frames + SLOTS_AHEAD < self.taken_back
+    }
+
+    /// Sends a frame whose payload fits its slot.
+    ///
+    /// # Safety
+    /// It [is clear](Self::is_clear), and `payload` is readable for `len` bytes, which fit.
+    #[inline(always)]
+    pub unsafe fn send_small(&mut self, header: &Header, payload: *const u8, len: usize) {
+        let room = self.memory.slot(self.written.frames).payload.for_write();
+        // SAFETY: the slot is free, and the caller vouches for the rest.
+        unsafe { crate::copy::copy_small(payload, room.cast(), len) };
+        self.publish(header, len as u32);
+    }
+
+    /// Stores to free slots so far ahead of their turn, so that their cache misses overlap. A
+    /// prefetch does not serve: AMD's cores skip it for a line that they share with the reader.
     #[inline(never)]
-    fn take_back_slots(&mut self) {
-        // The nearest ones would only be fetched again by the reader's prefetcher.
-        let first = self.written.frames + SLOTS_AHEAD;
-        let taken = self.read.frames + self.memory.shape().slots as u64;
-        for frame in first..taken.min(first + SLOTS_AHEAD) {
+    fn take_back_slots(&mut self, ahead: Range<u64>) {
+        let (slots, next) = (self.memory.shape().slots as u64, self.written.frames);
+        if next + ahead.end > self.read.frames + slots {
+            self.look_at_reader();
+        }
+        let end = (next + ahead.end).min(self.read.frames + slots);
+        for frame in self.taken_back.max(next + ahead.start)..end {
             // SAFETY: the reader has left the slot, and looks at nothing but its stamp.
             unsafe { self.memory.slot(frame).len.for_write().write_volatile(0) };
         }
+        self.taken_back = self.taken_back.max(end);
     }
 
-    /// Likewise for the next payload, which is likely to be as long as the last.
+    /// Takes back more slots than usual, for a writer that has nothing else to do.
+    #[inline]
+    pub fn prepare(&mut self) {
+        let ahead = SLOTS_WHEN_IDLE.min(self.memory.shape().slots as u64 / 4);
+        if self.taken_back + SLOTS_AHEAD <= self.written.frames + ahead {
+            self.take_back_slots(1..ahead);
+        }
+    }
+
+    /// As for slots, for the next payload, which is likely to be as long as the last.
     #[inline(never)]
     fn take_back_bytes(&mut self, len: usize) {
         let mut end = self.written;
@@ -271,27 +323,42 @@ pub(super) enum Payload<'a> {
 pub(super) struct Reader<M> {
     memory: M,
     read: Position,
-    reported: Position,
+    /// The slot of the next frame.
+    slot: NonNull<Slot>,
+    /// Room goes back once `read` has passed this in either respect.
+    due: Position,
 }
+
+// SAFETY: the pointer stands for a `&Slot` into `memory`.
+unsafe impl<M: Send> Send for Reader<M> {}
 
 impl<M: Memory> Reader<M> {
     pub fn new(memory: M) -> Self {
-        Self { memory, read: Position::default(), reported: Position::default() }
+        Self::at(memory, Position::default())
+    }
+
+    fn at(memory: M, read: Position) -> Self {
+        let (slot, due) = (memory.slot(read.frames).into(), read.and_an_eighth(memory.shape()));
+        Self { memory, read, slot, due }
     }
 
     #[inline]
     pub fn is_ready(&self) -> bool {
-        let stamp = self.memory.slot(self.read.frames).stamp.load(Ordering::Acquire);
+        // SAFETY: it points into `memory`, which stays where it is.
+        let stamp = unsafe { self.slot.as_ref() }.stamp.load(Ordering::Acquire);
         stamp == (self.read.frames + 1) as u32
     }
 
     /// The next frame. Its room stays taken until [`Self::release`].
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Option<(&Header, Payload<'_>)> {
         if !self.is_ready() {
             return None;
         }
-        let slot = self.memory.slot(self.read.frames);
+        let following = self.memory.slot(self.read.frames + 1);
+        cache::will_poll(following);
+        // SAFETY: as above.
+        let slot = unsafe { std::mem::replace(&mut self.slot, following.into()).as_ref() };
         // SAFETY: the stamp shows that the writer has finished with the slot.
         let (header, len) = unsafe { (&*slot.header.for_read(), *slot.len.for_read()) };
         if len & IN_SHUTTLE != 0 {
@@ -308,17 +375,20 @@ impl<M: Memory> Reader<M> {
         Some((header, Payload::InRing(unsafe { std::slice::from_raw_parts(payload, len) })))
     }
 
+    /// Whether [`Self::release`] would do anything.
+    #[inline]
+    pub fn owes_room(&self) -> bool {
+        self.read.frames > self.due.frames || self.read.bytes > self.due.bytes
+    }
+
     /// Gives back the room of the frames read, an eighth of the ring at a time, so that a waiting
     /// writer does not pull the control line away for each. True if the writer should be woken.
     #[inline]
     pub fn release(&mut self) -> bool {
-        let shape = self.memory.shape();
-        if self.read.frames - self.reported.frames <= shape.slots as u64 / 8
-            && self.read.bytes - self.reported.bytes <= shape.bytes as u64 / 8
-        {
+        if !self.owes_room() {
             return false;
         }
-        self.reported = self.read;
+        self.due = self.read.and_an_eighth(self.memory.shape());
         let control = self.memory.control();
         control.frames_read.store(self.read.frames, Ordering::Release);
         control.bytes_read.store(self.read.bytes, Ordering::Release);

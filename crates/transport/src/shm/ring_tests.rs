@@ -65,12 +65,18 @@ fn ring(shape: Shape, frames: u64) -> (Writer<Shared>, Reader<Shared>) {
     memory.control().frames_read.store(frames, Ordering::Relaxed);
     let at = Position { frames, bytes: 0 };
     let writer = Writer { written: at, reserved: at, read: at, ..Writer::new(memory.clone()) };
-    (writer, Reader { memory, read: at, reported: at })
+    (writer, Reader::at(memory, at))
 }
 
 fn try_send(writer: &mut Writer<Shared>, number: usize, len: usize) -> bool {
+    let (header, payload) = ([number as u64; 3], vec![number as u8; len]);
+    if len <= MIN_FRAGMENT && writer.is_clear() {
+        // SAFETY: that was just checked, and the vector has `len` bytes.
+        unsafe { writer.send_small(&header, payload.as_ptr(), len) };
+        return true;
+    }
     // SAFETY: the vector has `len` bytes.
-    unsafe { writer.send(&[number as u64; 3], vec![number as u8; len].as_ptr(), len) }
+    unsafe { writer.send(&header, payload.as_ptr(), len) }
 }
 
 fn try_receive(reader: &mut Reader<Shared>, number: usize, len: usize) -> bool {
@@ -84,8 +90,8 @@ fn try_receive(reader: &mut Reader<Shared>, number: usize, len: usize) -> bool {
 #[cfg(not(loom))]
 #[test]
 fn frames_keep_their_order_as_the_stamp_wraps_and_a_drained_ring_has_room() {
-    let shape = Shape { slots: 16, bytes: 2048 };
     for seed in 0..50 {
+        let shape = Shape { slots: [16, 64, 512, 64][seed as usize % 4], bytes: 2048 };
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut writer, mut reader) = ring(shape, (1 << 32) - 500);
         let limit = [MIN_FRAGMENT, 100, shape.max_payload()][seed as usize % 3];
@@ -96,6 +102,9 @@ fn frames_keep_their_order_as_the_stamp_wraps_and_a_drained_ring_has_room() {
                 let accepted = try_send(&mut writer, sent, lens[sent]);
                 assert!(accepted || received < sent, "seed {seed}: an empty ring is full");
                 sent += usize::from(accepted);
+                if random.u8(..20) == 0 {
+                    writer.prepare();
+                }
             } else {
                 let found = try_receive(&mut reader, received, lens[received]);
                 assert_eq!(found, received < sent, "seed {seed}");
@@ -176,6 +185,12 @@ fn model(shape: Shape, frames_before: u64, lens: &'static [usize]) {
 #[test]
 fn slots_are_reused_without_a_race() {
     model(Shape { slots: 2, bytes: 256 }, (1 << 32) - 2, &[8, 0, 32, 1]);
+}
+
+#[cfg(loom)]
+#[test]
+fn slots_that_were_taken_back_are_filled_without_a_race() {
+    model(Shape { slots: 4, bytes: 256 }, 0, &[8, 0, 32, 1, 8]);
 }
 
 #[cfg(loom)]

@@ -1,13 +1,14 @@
 //! The memory that the ranks of a host share, and where each thing lies in it.
 //!
 //! First comes a mailbox for each rank, then a ring for each ordered pair, then the shuttles of each
-//! pair. The file is sparse and all zeros is the empty state, so only what is in use costs memory.
+//! pair, then each rank's board. The file is sparse and all zeros is the empty state, so only what is in use costs memory.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
@@ -25,6 +26,15 @@ pub const MAX_RANKS: usize = 4096;
 /// What a rank's incoming rings may take together, unless that leaves each too small.
 const RING_BUDGET: usize = 2 << 20;
 
+/// Longer messages come from main memory, which then limits the kernel's copy and a plain one alike.
+const BOARD: usize = 4 << 20;
+/// Only among so many ranks does one send the same bytes to all.
+const BOARD_RANKS: RangeInclusive<usize> = 3..=64;
+const PAGE: usize = 4096;
+/// Consecutive frames lie so many slots apart, which is odd so that all slots get a turn. If they
+/// were neighbours, the reader's prefetcher would take them from the writer before they are filled.
+const SLOT_STRIDE: usize = 37;
+
 /// A rank's own part of the segment. One flag for each peer follows it: see [`Segment::opened`].
 #[repr(C, align(128))]
 pub(super) struct Mailbox {
@@ -34,6 +44,8 @@ pub(super) struct Mailbox {
     /// Written by the launcher.
     pub dead: AtomicBool,
     pub identity: Identity,
+    /// Where the rank sees its board, once that is in use.
+    pub board: AtomicU64,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +55,7 @@ struct Layout {
     fleet: Fleet,
     mailbox_len: usize,
     ring_len: usize,
+    board_len: usize,
 }
 
 impl Layout {
@@ -59,6 +72,7 @@ impl Layout {
             fleet: Fleet::new(bytes, shape.max_payload().min(LARGEST_FRAGMENT)),
             mailbox_len: size_of::<Mailbox>() + ranks.next_multiple_of(align_of::<Mailbox>()),
             ring_len: size_of::<Control>() + shape.slots * size_of::<Slot>() + shape.bytes,
+            board_len: if BOARD_RANKS.contains(&ranks) { BOARD } else { 0 },
         })
     }
 
@@ -71,8 +85,12 @@ impl Layout {
         self.ring_offset(self.ranks * self.ranks) + pair * self.fleet.bytes()
     }
 
+    fn board_offset(self, rank: usize) -> usize {
+        self.fleet_offset(0, self.ranks).next_multiple_of(PAGE) + rank * self.board_len
+    }
+
     fn len(self) -> usize {
-        self.fleet_offset(0, self.ranks)
+        self.board_offset(self.ranks)
     }
 }
 
@@ -204,6 +222,13 @@ impl Segment {
         // SAFETY: the fleet is inside the mapping, and only these two ranks come to this offset.
         unsafe { Shuttles::new(self.base.add(offset), self.layout.fleet, me.index() == low) }
     }
+
+    pub(super) fn board(&self, rank: Process) -> NonNull<[u8]> {
+        assert!(rank.index() < self.layout.ranks);
+        // SAFETY: the board is inside the mapping.
+        let start = unsafe { self.base.add(self.layout.board_offset(rank.index())) };
+        NonNull::slice_from_raw_parts(start, self.layout.board_len)
+    }
 }
 
 impl Drop for Segment {
@@ -246,7 +271,9 @@ unsafe impl Memory for MappedRing {
     #[inline]
     fn slot(&self, frame: u64) -> &Slot {
         // SAFETY: the index is masked, and a slot is made of cells for which any bytes are valid.
-        unsafe { &*self.slots().add(frame as usize & (self.shape.slots - 1)) }
+        unsafe {
+            &*self.slots().add((frame as usize).wrapping_mul(SLOT_STRIDE) & (self.shape.slots - 1))
+        }
     }
 
     #[inline]

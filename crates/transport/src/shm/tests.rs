@@ -85,6 +85,24 @@ fn direct_copies_go_both_ways_until_one_is_denied() {
 }
 
 #[test]
+fn a_board_is_given_once_and_read_without_the_kernel() {
+    let (_file, [mut a, mut b, _c]) = ranks(false);
+    let mut board = a.take_board().unwrap();
+    assert!(a.take_board().is_none());
+    let (start, len) = (board.bytes().addr().get() as u64, board.bytes().len());
+    let (source, mut copy) = (Vec::from_iter((0..len).map(|it| (it % 251) as u8)), [0; 5000]);
+    // SAFETY: the source has the board's length.
+    unsafe { board.fill(source.as_ptr(), len) };
+    let last = start + (len - 5000) as u64;
+    // SAFETY: the array has so many bytes.
+    let mut read = |peer, at| unsafe { b.read_direct(peer, at, copy.as_mut_ptr(), 5000) };
+    let elsewhere = [(A, start - 1), (A, last + 1), (C, last), (C, 0)];
+    assert_eq!(elsewhere.map(|(peer, at)| read(peer, at)), [Err(Denied); 4]);
+    assert_eq!(read(A, last), Ok(()));
+    assert_eq!(copy, source[len - 5000..]);
+}
+
+#[test]
 fn a_pid_is_not_trusted_without_the_published_word() {
     let (_file, [mut a, mut b, _c]) = ranks(true);
     **b.identity.as_mut().unwrap() ^= 1;
