@@ -35,7 +35,7 @@ pub struct Config {
     pub spin_time: Duration,
     /// Ranks outnumber CPUs.
     pub crowded: bool,
-    /// Overrides the cost model, though not a star, wherever it can serve. The same on every rank.
+    /// Overrides the cost model, though not a star or shares, wherever it can serve. The same on every rank.
     pub algorithm: Option<Algorithm>,
 }
 

@@ -66,7 +66,7 @@ impl State {
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             arrivals: Slab::new(),
-            spares: Spares::default(),
+            spares: Spares::new(config.world_size),
             troubled: false,
             revocations: FxHashMap::default(),
             agreements: Agreements::default(),

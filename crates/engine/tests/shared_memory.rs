@@ -1,17 +1,26 @@
 //! What the simulator cannot show: threads that block and sleep, over the real transport.
 
+use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use muster_datatype::{Basic, Datatype, Kernel, Op};
-use muster_engine::coll::{Collective, Reduction};
+use muster_engine::coll::{Collective, Reduction, Root};
 use muster_engine::{Buffer, Config, Engine, Mode, Process, Source};
 use muster_transport::shm::{Segment, SharedMemory, create_segment};
 
 fn engines<const N: usize>(unexpected_limit: usize) -> [Arc<Engine>; N] {
-    let file = create_segment(N).unwrap();
+    engines_in(&create_segment(N).unwrap(), unexpected_limit, false)
+}
+
+fn engines_in<const N: usize>(
+    file: &OwnedFd,
+    unexpected_limit: usize,
+    crowded: bool,
+) -> [Arc<Engine>; N] {
     std::array::from_fn(|rank| {
-        let (segment, process) = (Segment::map(&file, N).unwrap(), Process(rank as u32));
+        let (segment, process) = (Segment::map(file, N).unwrap(), Process(rank as u32));
         // SAFETY: each rank joins once.
         let transport = unsafe { SharedMemory::new(segment, process, true) }.unwrap();
         let config = Config {
@@ -22,7 +31,7 @@ fn engines<const N: usize>(unexpected_limit: usize) -> [Arc<Engine>; N] {
             unexpected_limit,
             direct_threshold: 64 << 10,
             spin_time: Duration::ZERO,
-            crowded: false,
+            crowded,
             algorithm: None,
         };
         Arc::new(Engine::new(Box::new(transport), config))
@@ -93,8 +102,8 @@ fn a_small_send_is_eager_again_once_its_peer_has_room() {
 }
 
 /// Every third rank runs the futures, and the others take the shortcut where there is one.
-fn mix_shortcuts_and_futures<const N: usize>() {
-    let engines = engines::<N>(1 << 20);
+fn mix_shortcuts_and_futures<const N: usize>(crowded: bool) {
+    let engines = engines_in::<N>(&create_segment(N).unwrap(), 1 << 20, crowded);
     let take_part = |rank: usize, engine: &Engine| {
         for (round, len) in [0, 1, 5, 1024, 1025, 3000].repeat(6).into_iter().enumerate() {
             let run = |call: Collective| match (rank + round / 6) % 3 {
@@ -124,7 +133,32 @@ fn mix_shortcuts_and_futures<const N: usize>() {
 
 #[test]
 fn the_shortcuts_send_the_messages_of_their_algorithms() {
-    mix_shortcuts_and_futures::<2>();
-    mix_shortcuts_and_futures::<5>();
-    mix_shortcuts_and_futures::<8>();
+    for crowded in [false, true] {
+        mix_shortcuts_and_futures::<2>(crowded);
+        mix_shortcuts_and_futures::<5>(crowded);
+        mix_shortcuts_and_futures::<8>(crowded);
+    }
+}
+
+#[test]
+fn each_crowded_broadcast_leaves_one_copy_in_the_segment() {
+    let file = create_segment(3).unwrap();
+    let engines = engines_in::<3>(&file, 1 << 20, true);
+    let marks = [0x1111_2222_3333_4444, 0x5555_6666_7777_8888_u64];
+    std::thread::scope(|scope| {
+        for (rank, engine) in engines.iter().enumerate() {
+            scope.spawn(move || {
+                for mark in marks {
+                    let mut words = vec![if rank == 0 { mark } else { 0 }; 20_000];
+                    let call = |buffer| Collective::Bcast { buffer, root: Root::Rank(0) };
+                    lend(&mut words, |it| engine.collective(engine.world(), &call(it)).unwrap());
+                    assert!(words == [mark; 20_000]);
+                }
+            });
+        }
+    });
+    let mut bytes = Vec::new();
+    std::fs::File::from(file).read_to_end(&mut bytes).unwrap();
+    let count = |mark: u64| bytes.chunks(8).filter(|word| *word == mark.to_ne_bytes()).count();
+    assert_eq!(marks.map(count), [0, 20_000]);
 }

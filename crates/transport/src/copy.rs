@@ -22,6 +22,9 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// [`copy`] of up to 32 bytes, with no call: one move from each end.
+///
+/// # Safety
+/// As for that function.
 #[inline(always)]
 pub(crate) unsafe fn copy_small(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise is the same, and no move is longer than `len`.

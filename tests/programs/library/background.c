@@ -52,6 +52,24 @@ THREADED_CASE(a_send_completes_or_is_cancelled_while_its_receiver_computes)
     }
 }
 
+/* A call that has nothing to wait for makes no progress, and so must leave that to the thread. */
+CASE(waits_for_nothing_do_not_hold_up_a_send)
+{
+    MPI_Request request, none[] = {MPI_REQUEST_NULL};
+    int value = 7 * (rank == 0);
+    share_pids();
+    if (rank == 0) {
+        MPI_Ssend(&value, 1, MPI_INT, 1, 0, WORLD);
+        call_back(1);
+    } else {
+        MPI_Irecv(&value, 1, MPI_INT, 0, 0, WORLD, &request);
+        while (sigtimedwait(&call, NULL, &(struct timespec){0}) < 0)
+            MPI_Waitall(1, none, (MPI_Status[1]){{0}});
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQ(value, 7);
+    }
+}
+
 static pthread_t main_thread;
 
 static void add_on_the_main_thread(void *in, void *inout, int *count, MPI_Datatype *type)

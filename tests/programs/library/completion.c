@@ -204,6 +204,7 @@ CASE(all_of_many)
     static MPI_Status statuses[MANY];
     static int got[MANY];
     return_errors();
+    memset(statuses, 1, sizeof statuses);
     for (int tag = 0; tag < MANY; tag++) MPI_Irecv(&got[tag], 1, MPI_INT, 0, tag, WORLD, &requests[tag]);
     for (int i = 0; i < MANY; i++) {
         int tag = i % 100 < 50 ? i : i ^ 1;

@@ -98,3 +98,13 @@ CASE(reductions_keep_rank_order)
     }
     MPI_Op_free(&op);
 }
+
+/* Rank 0's operand takes one round, and that of the others two. */
+CASE(reductions_of_unequal_sizes_all_fail)
+{
+    static char in[200 * KIB], out[200 * KIB];
+    return_errors();
+    int code = MPI_Allreduce(in, out, (rank ? 200 : 190) * KIB, MPI_BYTE, MPI_BOR, WORLD);
+    MPI_Error_class(code, &code);
+    CHECK(code == MPI_ERR_NOT_SAME || code == MPI_ERR_TRUNCATE);
+}

@@ -6,6 +6,7 @@ cases! {
     background {
         a_large_send_arrives_while_its_sender_computes: everywhere [2];
         a_send_completes_or_is_cancelled_while_its_receiver_computes: everywhere [2];
+        waits_for_nothing_do_not_hold_up_a_send: everywhere [2];
         collectives_go_on_but_call_no_function_of_the_programs: everywhere [4];
         the_program_and_the_thread_take_turns: with_a_short_delay [2, 3];
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use muster_tests::{Job, program, tool};
+
 use crate::{alone, case, cases, everywhere, on_each_transport, once, passes, shared};
 
 cases! {
@@ -69,6 +71,21 @@ fn exclusively(ranks: usize, program: &str, name: &str) {
 fn on_two_cpus(ranks: usize, program: &str, name: &str) {
     crate::waiting::keep_cpus(2);
     exclusively(ranks, program, name);
+}
+
+#[test]
+fn crowded_reductions_of_unequal_sizes_all_fail() {
+    crate::waiting::keep_cpus(2);
+    once(3, "crowds", "reductions_of_unequal_sizes_all_fail");
+}
+
+/// The limit is in blocks of 512 bytes, and has room for all of the segment but its boards.
+#[test]
+fn crowded_broadcasts_work_under_a_small_file_size_limit() {
+    crate::waiting::keep_cpus(2);
+    let job = Job::new("sh").args(["-c", "ulimit -f 20480 && exec \"$@\"", "sh"]);
+    let job = job.arg(tool("mpiexec")).args(["-n", "3"]).arg(program("library/crowds"));
+    shared(|| passes(3, job.arg("broadcasts_of_every_size")));
 }
 
 /// With a cap that the programs read too, so it is in plain bytes.

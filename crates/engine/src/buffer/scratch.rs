@@ -9,6 +9,9 @@ use muster_transport::Board;
 use super::Buffer;
 use crate::{Error, Result};
 
+/// Longer buffers get an allocation each, since Linux may refuse one as long as all of them.
+const SHARED: usize = 256 << 10;
+
 /// Working memory. Its owner keeps it until every request on its buffers has ended.
 #[derive(Default)]
 pub(crate) struct Scratch {
@@ -50,30 +53,27 @@ impl Scratch {
     /// Room for `count` items laid out as those of `model` are, gaps included: a user's operation
     /// may assign whole structures.
     pub fn like(&mut self, model: &Buffer, count: usize) -> Result<Buffer> {
-        Ok(self.several_like(model, count, 1)?.next().expect("there is one"))
+        let (offset, len) = layout(&model.datatype, count);
+        let base = displaced(self.bytes(len)?.base, offset);
+        Ok(Buffer { base, count, datatype: model.datatype.clone() })
     }
 
-    /// So many of those, in one allocation: `malloc` keeps that for the next call more readily.
+    /// So many of those. Small ones share an allocation, which `malloc` then learns to keep.
     pub fn several_like(
         &mut self,
         model: &Buffer,
         count: usize,
         copies: usize,
-    ) -> Result<impl Iterator<Item = Buffer> + use<>> {
-        let datatype = model.datatype.clone();
-        let (lb, extent) = (datatype.lb() as i128, datatype.extent() as i128);
-        let true_lb = datatype.true_lb() as i128;
-        let (mut low, mut high) = (true_lb, true_lb + datatype.true_extent() as i128);
-        // A resized type's bounds may lie anywhere. Only those around the data are a structure's.
-        if lb <= low && high <= lb + extent {
-            (low, high) = (lb, lb + extent);
+    ) -> Result<Vec<Buffer>> {
+        let (offset, len) = layout(&model.datatype, count);
+        if len > SHARED {
+            return (0..copies).map(|_| self.like(model, count)).collect();
         }
-        let last = extent * count.saturating_sub(1) as i128;
-        let low = (low + last.min(0)) & !15;
-        let each = usize::try_from((high + last.max(0) - low + 15) & !15).unwrap_or(usize::MAX);
-        let first = displaced(self.bytes(each.saturating_mul(copies))?.base, -low as isize);
-        let base = move |index: usize| displaced(first, (index * each) as isize);
-        Ok((0..copies).map(move |it| Buffer { base: base(it), count, datatype: datatype.clone() }))
+        let each = len.next_multiple_of(16);
+        let first = displaced(self.bytes(each * copies)?.base, offset);
+        let base = |index: usize| first.wrapping_add(index * each);
+        let copy = |index| Buffer { base: base(index), count, datatype: model.datatype.clone() };
+        Ok((0..copies).map(copy).collect())
     }
 
     /// A copy of `words`, as `MPI_UINT64_T`s.
@@ -82,5 +82,40 @@ impl Scratch {
         bytes.write(zerocopy::IntoBytes::as_bytes(words));
         let datatype = Datatype::basic(Basic::Uint64).clone();
         Ok(Buffer { base: bytes.base, count: words.len(), datatype })
+    }
+}
+
+/// Where the base of `count` items lies in aligned room for them, and that room's length.
+fn layout(datatype: &Datatype, count: usize) -> (isize, usize) {
+    let (lb, extent) = (datatype.lb() as i128, datatype.extent() as i128);
+    let true_lb = datatype.true_lb() as i128;
+    let (mut low, mut high) = (true_lb, true_lb + datatype.true_extent() as i128);
+    // A resized type's bounds may lie anywhere. Only those around the data are a structure's.
+    if lb <= low && high <= lb + extent {
+        (low, high) = (lb, lb + extent);
+    }
+    let last = extent * count.saturating_sub(1) as i128;
+    let low = (low + last.min(0)) & !15;
+    (-low as isize, usize::try_from(high + last.max(0) - low).unwrap_or(usize::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_are_aligned_and_apart_whatever_the_bounds() {
+        for (lb, extent, count) in [(0, 4, 5), (-3, 13, 7), (0, -12, 4), (0, 4, SHARED)] {
+            let datatype = Datatype::resized(Datatype::basic(Basic::Int), lb, extent).unwrap();
+            let model = Buffer { base: std::ptr::null_mut(), count, datatype };
+            let mut scratch = Scratch::default();
+            let copies = scratch.several_like(&model, count, 3).unwrap();
+            (0..).zip(&copies).for_each(|(mark, copy)| copy.write(&vec![mark; 4 * count]));
+            for (mark, copy) in (0..).zip(&copies) {
+                let mut bytes = vec![9; 4 * count];
+                copy.read(&mut bytes);
+                assert!(bytes == vec![mark; 4 * count] && copy.base.addr().is_multiple_of(16));
+            }
+        }
     }
 }

@@ -176,6 +176,11 @@ impl<'a> Exchange<'a> {
         self.error.get_or_insert(error);
     }
 
+    /// Whether some rank has turned out to be in another call.
+    pub(super) fn is_spoilt(&self) -> bool {
+        self.signature == Signature::of(Call::Spoilt)
+    }
+
     #[inline]
     pub(super) fn send(
         &mut self,

@@ -182,7 +182,7 @@ impl<'a> Plan<'a> {
         match x.levels().filter(|levels| levels.in_blocks || op.commutes()) {
             Some(levels) => Self::Hosts(levels),
             None if x.favours_star(recv.size()) => Self::Star,
-            None if x.favours_shares(recv.size()) => Self::Shares,
+            None if x.favours_shares(recv) => Self::Shares,
             None => match x.choose(Pattern::Allreduce, recv.size()) {
                 Algorithm::Halving => Self::Halving,
                 _ => Self::Doubling,

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::Exchange;
 use super::cost::{Algorithm, Cost, Pattern};
+use crate::Buffer;
 
 /// What lies between the members.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,8 +92,11 @@ impl Exchange<'_> {
     }
 
     #[inline]
-    pub(super) fn favours_shares(&self, bytes: usize) -> bool {
-        bytes >= self.size * LEAST_SHARE && self.size <= SHARE_RANKS && self.favours_star(0)
+    pub(super) fn favours_shares(&self, operand: &Buffer) -> bool {
+        operand.size() >= self.size * LEAST_SHARE
+            && operand.datatype().size() <= LEAST_SHARE
+            && self.size <= SHARE_RANKS
+            && self.favours_star(0)
     }
 
     #[inline(always)]

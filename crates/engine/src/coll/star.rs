@@ -1,4 +1,4 @@
-//! Collectives through one rank, for ranks that take turns on too few CPUs. Each rank then
+//! Collectives through a centre, for ranks that take turns on too few CPUs. Each rank then
 //! needs one turn, where an algorithm of log `p` steps gives it a turn for each step.
 
 use super::bcast::distances;
@@ -59,7 +59,7 @@ pub(super) async fn allreduce(
         x.sendrecv(0, send, 0, recv).await;
         return Ok(());
     }
-    let all = Vec::from_iter(x.scratch.several_like(recv, recv.count(), x.size)?);
+    let all = x.scratch.several_like(recv, recv.count(), x.size)?;
     (1..x.size).for_each(|rank| x.post_recv(x.member(rank), &all[rank]));
     all[0].copy_from(send);
     x.wait().await;
@@ -70,7 +70,7 @@ pub(super) async fn allreduce(
 }
 
 /// Each rank is the centre for a share of the items. Shares are small enough to go eagerly and stay
-/// in the cache, so a long operand takes several rounds. The operand is not empty.
+/// in the cache, so a long operand takes several rounds. One item fits a share.
 pub(super) async fn allreduce_in_shares(
     x: &mut Exchange<'_>,
     send: &Buffer,
@@ -79,8 +79,8 @@ pub(super) async fn allreduce_in_shares(
 ) -> Result<()> {
     let (count, ranks) = (recv.count(), x.size);
     let bytes = LARGEST_SHARE.min(ROUND / ranks / ranks);
-    let items = (bytes / recv.datatype().size()).clamp(1, count.div_ceil(ranks));
-    let room = Vec::from_iter(x.scratch.several_like(recv, items, ranks)?);
+    let items = (bytes / recv.datatype().size()).min(count.div_ceil(ranks));
+    let room = x.scratch.several_like(recv, items, ranks)?;
     for first in (0..count).step_by(items * ranks) {
         let share = |rank| count.min(first + rank * items)..count.min(first + (rank + 1) * items);
         let own = share(x.rank);
@@ -98,6 +98,10 @@ pub(super) async fn allreduce_in_shares(
         spread(x, result);
         recv.items(own).copy_from(result);
         x.wait().await;
+        // All have heard from all, and so all know. They may not agree on the number of rounds.
+        if x.is_spoilt() {
+            break;
+        }
     }
     Ok(())
 }

@@ -30,6 +30,12 @@ enum Miss {
 }
 
 impl State {
+    /// Whether there is work that only the progress loop does.
+    #[inline(always)]
+    fn has_chores(&self) -> bool {
+        self.peers.has_backlog() || !self.requests.ready.is_empty()
+    }
+
     /// Looks at the transport up to `polls` times. If the first event is a whole message for
     /// `pattern`, it is offered to `take`, past all queues.
     #[inline(always)]
@@ -39,8 +45,7 @@ impl State {
         polls: u32,
         mut take: impl FnMut(&Envelope, &[u8]) -> Option<R>,
     ) -> Result<R, Miss> {
-        let is_busy = self.troubled || self.peers.has_backlog() || !self.requests.ready.is_empty();
-        if is_busy || self.unexpected.find(pattern).is_some() {
+        if self.troubled || self.has_chores() || self.unexpected.find(pattern).is_some() {
             return Err(Miss::Unusual);
         }
         let mut taken = None;
@@ -136,7 +141,6 @@ impl Engine {
         requests: impl Iterator<Item = (RequestId, T)>,
         mut report: impl FnMut(T, Status),
     ) -> usize {
-        self.patience.attend();
         self.with(
             #[inline(always)]
             |state| {
@@ -146,7 +150,8 @@ impl Engine {
                         report(place, Status::EMPTY);
                     } else {
                         let Ok(index) = state.requests.find(id) else { break };
-                        if state.requests[index].phase != Phase::Done {
+                        if state.requests[index].phase != Phase::Done && !state.has_chores() {
+                            self.patience.attend();
                             state.receive_event_or(|_, _| false);
                         }
                         let Some(status) = state.requests.take_success(index) else { break };

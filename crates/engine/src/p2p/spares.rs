@@ -12,15 +12,22 @@ pub(super) type Bytes = SmallVec<[u8; 32]>;
 const SMALLEST: usize = 4 << 10;
 const MOST_BYTES: usize = 1 << 20;
 const MOST_BUFFERS: usize = 32;
+/// In a larger job the rings take up the memory that a rank is allowed.
+const MOST_RANKS: usize = 16;
 
-#[derive(Default)]
 pub(crate) struct Spares {
     /// The latest, which is likeliest to be in the cache, is the first.
     buffers: VecDeque<Bytes>,
     bytes: usize,
+    limit: usize,
 }
 
 impl Spares {
+    pub fn new(world_size: usize) -> Self {
+        let limit = if world_size <= MOST_RANKS { MOST_BYTES } else { 0 };
+        Self { buffers: VecDeque::new(), bytes: 0, limit }
+    }
+
     /// An empty buffer with room for `size` bytes, and hardly more: flow control counts only those.
     #[inline]
     pub(super) fn take(&mut self, size: usize) -> Bytes {
@@ -37,13 +44,13 @@ impl Spares {
 
     #[inline]
     pub(super) fn keep(&mut self, mut buffer: Bytes) {
-        if buffer.capacity() < SMALLEST {
+        if !(SMALLEST..=self.limit).contains(&buffer.capacity()) {
             return;
         }
         buffer.clear();
         self.bytes += buffer.capacity();
         self.buffers.push_front(buffer);
-        while self.bytes > MOST_BYTES || self.buffers.len() > MOST_BUFFERS {
+        while self.bytes > self.limit || self.buffers.len() > MOST_BUFFERS {
             self.bytes -= self.buffers.pop_back().map_or(0, |oldest| oldest.capacity());
         }
     }
@@ -55,7 +62,7 @@ mod tests {
 
     #[test]
     fn a_buffer_comes_back_empty_and_only_for_a_like_size() {
-        let mut spares = Spares::default();
+        let mut spares = Spares::new(2);
         let buffer = Bytes::from_elem(7, 9000);
         let address = buffer.as_ptr();
         spares.keep(buffer);
@@ -67,9 +74,11 @@ mod tests {
     #[test]
     fn what_is_kept_is_bounded() {
         for (size, kept) in [(100, 0), (SMALLEST, MOST_BUFFERS), (64 << 10, 16), (2 << 20, 0)] {
-            let mut spares = Spares::default();
+            let mut spares = Spares::new(2);
             (0..100).for_each(|_| spares.keep(Bytes::with_capacity(size)));
             assert_eq!((spares.buffers.len(), spares.bytes), (kept, kept * size));
+            spares.keep(Bytes::with_capacity(MOST_BYTES + 1));
+            assert_eq!(spares.buffers.len(), kept);
         }
     }
 }

@@ -158,6 +158,9 @@ impl SharedMemory {
     }
 
     /// [`Transport::send`], apart so that the commonest frames need not save registers for it.
+    ///
+    /// # Safety
+    /// As for that method.
     #[inline(never)]
     unsafe fn send_any(
         &mut self,

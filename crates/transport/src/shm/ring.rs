@@ -67,8 +67,8 @@ pub(super) struct Control {
 /// Where a ring lives: in the segment, or in loom's model of it.
 ///
 /// # Safety
-/// All methods give the same memory each time, of the size that `shape` states, and no code but
-/// one [`Writer`] and one [`Reader`] uses it.
+/// All methods give the same memory each time, even after the value has moved, of the size that
+/// `shape` states. No code but one [`Writer`] and one [`Reader`] uses it.
 pub(super) unsafe trait Memory {
     fn shape(&self) -> Shape;
     fn control(&self) -> &Control;
@@ -232,7 +232,7 @@ impl<M: Memory> Writer<M> {
     #[inline]
     pub fn prepare(&mut self) {
         let ahead = SLOTS_WHEN_IDLE.min(self.memory.shape().slots as u64 / 4);
-        if self.taken_back + SLOTS_AHEAD <= self.written.frames + ahead {
+        if !self.stalled && self.taken_back + SLOTS_AHEAD <= self.written.frames + ahead {
             self.take_back_slots(1..ahead);
         }
     }

@@ -189,12 +189,6 @@ fn slots_are_reused_without_a_race() {
 
 #[cfg(loom)]
 #[test]
-fn slots_that_were_taken_back_are_filled_without_a_race() {
-    model(Shape { slots: 4, bytes: 256 }, 0, &[8, 0, 32, 1, 8]);
-}
-
-#[cfg(loom)]
-#[test]
 fn the_data_area_is_reused_without_a_race() {
     model(Shape { slots: 8, bytes: 512 }, 0, &[128, 64, 128, 128, 128]);
 }

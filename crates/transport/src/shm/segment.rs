@@ -1,7 +1,8 @@
 //! The memory that the ranks of a host share, and where each thing lies in it.
 //!
-//! First comes a mailbox for each rank, then a ring for each ordered pair, then the shuttles of each
-//! pair, then each rank's board. The file is sparse and all zeros is the empty state, so only what is in use costs memory.
+//! First comes a mailbox for each rank, then a ring for each ordered pair, the shuttles of each pair
+//! and each rank's board. The file is sparse and all zeros is the empty state, so only what is in
+//! use costs memory.
 
 use std::io;
 use std::ops::RangeInclusive;
@@ -44,7 +45,7 @@ pub(super) struct Mailbox {
     /// Written by the launcher.
     pub dead: AtomicBool,
     pub identity: Identity,
-    /// Where the rank sees its board, once that is in use.
+    /// Where the rank sees its board, or zero if it has none.
     pub board: AtomicU64,
 }
 
@@ -76,6 +77,11 @@ impl Layout {
         })
     }
 
+    /// Without boards, which only add speed, if the file cannot be as long as they need.
+    fn within(self, limit: u64) -> Self {
+        if self.len() as u64 <= limit { self } else { Self { board_len: 0, ..self } }
+    }
+
     fn ring_offset(self, ring: usize) -> usize {
         self.ranks * self.mailbox_len + ring * self.ring_len
     }
@@ -98,9 +104,9 @@ const _: () = assert!(cfg!(loom) || size_of::<Slot>() == LINE);
 
 /// Makes the unnamed segment that `ranks` processes will share.
 pub fn create_segment(ranks: usize) -> io::Result<OwnedFd> {
-    let len = Layout::new(ranks)?.len() as u64;
     // Linux counts a memfd as a file, and answers one that is too long with SIGXFSZ.
     let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    let len = Layout::new(ranks)?.within(limit.unwrap_or(u64::MAX)).len() as u64;
     if let Some(limit) = limit.filter(|&limit| limit < len) {
         let message = format!("{len} bytes exceed the file size limit of {limit} (ulimit -f)");
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
@@ -118,7 +124,8 @@ pub struct Segment {
     layout: Layout,
 }
 
-// SAFETY: the mapping belongs to no thread, and is reached only through atomics and rings.
+// SAFETY: the mapping belongs to no thread, and is reached only through atomics, and parts that
+// have one owner at a time.
 unsafe impl Send for Segment {}
 // SAFETY: as above.
 unsafe impl Sync for Segment {}
@@ -126,8 +133,9 @@ unsafe impl Sync for Segment {}
 impl Segment {
     /// Maps a file that [`create_segment`] made for the same number of ranks.
     pub fn map(file: impl AsFd, ranks: usize) -> io::Result<Self> {
-        let layout = Layout::new(ranks)?;
-        if rustix::fs::fstat(&file)?.st_size as usize != layout.len() {
+        let len = rustix::fs::fstat(&file)?.st_size as u64;
+        let layout = Layout::new(ranks)?.within(len);
+        if len != layout.len() as u64 {
             let message = format!("the shared segment was not made for {ranks} ranks");
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
