@@ -15,7 +15,7 @@ use rustix::net::SocketFlags;
 use sha2::{Digest, Sha256};
 
 use super::{Line, Terms, Vigil, machine};
-use crate::net::auth::{AuthError, Handshake, MESSAGE_LEN, PREAMBLE, Party, Secret, Step};
+use crate::net::auth::{AuthError, Handshake, MESSAGE_LEN, Party, Secret, Step};
 use crate::net::{Card, Uninherited, above_stdio, interfaces, patience, random};
 use crate::tcp::{Place, socket};
 
@@ -248,9 +248,8 @@ impl Caller {
             Ok(Step::Reply(challenge)) => socket::write_whole(&self.line, &challenge)?,
             Ok(Step::Done { .. }) => self.handshake = None,
             Err(error) => {
-                // An empty message lets a caller of another version name both.
                 if error != AuthError::Stranger {
-                    _ = socket::write(&self.line, &PREAMBLE, &[0; MESSAGE_LEN - PREAMBLE.len()]);
+                    socket::turn_away(&self.line);
                 }
                 return Err(io::Error::other(error));
             }

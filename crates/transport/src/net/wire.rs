@@ -1,4 +1,4 @@
-//! What a network offers to [`super::Mixed`].
+//! What a network offers to [`super::Mixed`] and [`crate::abroad::Abroad`].
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;

@@ -1,11 +1,15 @@
 //! A futex in the segment on which a rank's threads sleep.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::thread::futex;
+
+use super::Segment;
+use crate::{Doorbell, Process};
 
 const ARMED: u32 = 1;
 
@@ -66,6 +70,33 @@ impl Bell {
                 _ = knock(name);
             }
         }
+    }
+}
+
+/// One rank's [`Bell`], which keeps the segment mapped.
+pub(crate) struct RankBell {
+    pub(super) segment: Arc<Segment>,
+    pub(super) rank: Process,
+}
+
+impl RankBell {
+    #[inline]
+    pub fn get(&self) -> &Bell {
+        &self.segment.mailbox(self.rank).bell
+    }
+}
+
+impl Doorbell for RankBell {
+    fn arm(&self) -> u32 {
+        self.get().arm()
+    }
+
+    fn sleep(&self, ticket: u32, limit: Duration) -> bool {
+        self.get().sleep(ticket, limit)
+    }
+
+    fn ring(&self) {
+        self.get().ring();
     }
 }
 

@@ -4,6 +4,15 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use crate::Denied;
 
+/// Lets `ancestor` and its descendants, the other ranks, copy this process's memory where the Yama
+/// security module would forbid it.
+pub fn admit_descendants_of(ancestor: u32) {
+    if let Some(pid) = rustix::process::Pid::from_raw(ancestor as i32) {
+        // This fails where there is no Yama, and then nothing needs allowing.
+        _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(pid));
+    }
+}
+
 /// How peers reach a rank's memory.
 ///
 /// A pid means another process, or none, to a peer in another pid namespace. So a rank also

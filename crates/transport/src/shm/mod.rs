@@ -14,10 +14,11 @@ mod tests;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
+pub(crate) use bell::RankBell;
 pub use board::Board;
 use direct::AddressSpace;
+pub use direct::admit_descendants_of;
 use ring::{Payload, Reader, Writer};
 use segment::MappedRing;
 pub use segment::{MAX_RANKS, Segment, create_segment};
@@ -34,15 +35,6 @@ const LARGEST_FRAGMENT: usize = 64 << 10;
 const ROOMY: usize = 32 << 10;
 /// A longer message comes from main memory, where the fewest copies win.
 const CACHED: usize = 8 << 20;
-
-/// Lets `ancestor` and its descendants, the other ranks, copy this process's memory where the Yama
-/// security module would forbid it.
-pub fn admit_descendants_of(ancestor: u32) {
-    if let Some(pid) = rustix::process::Pid::from_raw(ancestor as i32) {
-        // This fails where there is no Yama, and then nothing needs allowing.
-        _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(pid));
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 enum Access {
@@ -411,31 +403,5 @@ impl Transport for SharedMemory {
 
     fn network_bell(&self) -> io::Result<Arc<NetworkBell>> {
         NetworkBell::new(self.bell()).map(Arc::new)
-    }
-}
-
-pub(crate) struct RankBell {
-    segment: Arc<Segment>,
-    rank: Process,
-}
-
-impl RankBell {
-    #[inline]
-    pub fn get(&self) -> &bell::Bell {
-        &self.segment.mailbox(self.rank).bell
-    }
-}
-
-impl Doorbell for RankBell {
-    fn arm(&self) -> u32 {
-        self.get().arm()
-    }
-
-    fn sleep(&self, ticket: u32, limit: Duration) -> bool {
-        self.get().sleep(ticket, limit)
-    }
-
-    fn ring(&self) {
-        self.get().ring();
     }
 }

@@ -54,7 +54,7 @@ pub(super) struct Slot {
     payload: Cell<[u8; MIN_FRAGMENT]>,
 }
 
-/// How far the reader has come. Off the path of a message: the writer looks only when it is full.
+/// How far the reader has come. Off the path of a message: the writer seldom looks.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub(super) struct Control {

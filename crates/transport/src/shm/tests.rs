@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use super::*;
 

@@ -11,7 +11,7 @@ use rustix::net::SocketFlags;
 
 use super::{Token, socket};
 use crate::Process;
-use crate::net::auth::{AuthError, Handshake, MESSAGE_LEN, PREAMBLE, Party, Step};
+use crate::net::auth::{AuthError, Handshake, MESSAGE_LEN, Party, Step};
 use crate::net::poller::{Poller, Watched};
 use crate::net::{Card, Job, above_stdio};
 
@@ -109,9 +109,8 @@ impl Door {
             }
             Ok(Step::Done { peer, .. }) => return Some((job.admit(peer)?, caller.socket)),
             Err(AuthError::Stranger | AuthError::Unknown) => return None,
-            // An empty message tells a rank of another job or version not to call again.
             Err(AuthError::Version(_) | AuthError::Unproven) => {
-                _ = socket::write(&caller.socket, &PREAMBLE, &[0; MESSAGE_LEN - PREAMBLE.len()]);
+                socket::turn_away(&caller.socket);
                 return None;
             }
         }

@@ -3,12 +3,14 @@
 //! No frame is accepted before its connection is open, so two ranks that call each other at once
 //! have no order to keep: they only have to settle on one of the calls.
 
+mod connect;
 mod dial;
 mod door;
 pub(crate) mod frame;
 mod link;
 mod listener;
 pub(crate) mod socket;
+mod token;
 
 use std::collections::VecDeque;
 use std::io;
@@ -16,7 +18,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dial::{Dial, Outcome};
+use dial::Dial;
 use door::Door;
 use frame::{HEAD, Head, MAX_PAYLOAD};
 use link::Link;
@@ -24,10 +26,11 @@ pub use listener::Listener;
 pub(crate) use listener::Place;
 use rustc_hash::FxHashMap;
 use rustix::event::epoll::EventFlags;
+use token::Token;
 use zerocopy::IntoBytes;
 
-use crate::net::poller::{Poller, Watched};
-use crate::net::{Job, Loss, Occasion, Span, Wire};
+use crate::net::poller::Poller;
+use crate::net::{Job, Occasion, Span, Wire};
 use crate::{Event, Header, Landing, Process};
 
 /// The timer's period, while there is anything to time.
@@ -47,38 +50,6 @@ const BATCHED: usize = 8 << 10;
 const GROWTH: Duration = Duration::from_micros(20);
 
 type Events = VecDeque<Event<'static>>;
-
-/// What a descriptor is for.
-#[derive(Clone, Copy)]
-enum Token {
-    Link(Process),
-    Dial(Process),
-    Caller(u32),
-    Door,
-    Timer,
-}
-
-impl Token {
-    fn encode(self) -> u64 {
-        match self {
-            Self::Link(peer) => peer.0.into(),
-            Self::Dial(peer) => 1 << 32 | u64::from(peer.0),
-            Self::Caller(number) => 2 << 32 | u64::from(number),
-            Self::Door => 3 << 32,
-            Self::Timer => crate::net::poller::TIMER,
-        }
-    }
-
-    fn decode(word: u64) -> Self {
-        match word >> 32 {
-            0 => Self::Link(Process(word as u32)),
-            1 => Self::Dial(Process(word as u32)),
-            2 => Self::Caller(word as u32),
-            3 => Self::Door,
-            _ => Self::Timer,
-        }
-    }
-}
 
 /// One rank's connections.
 pub struct Tcp {
@@ -274,97 +245,6 @@ impl Tcp {
         }
         again |= !self.dials.is_empty() || !self.dying.is_empty();
         self.poller.set_timer(if again { TICK } else { Duration::ZERO });
-    }
-}
-
-/// Opening and closing links.
-impl Tcp {
-    #[cold]
-    fn call(&mut self, peer: Process) {
-        match self.job.card(peer).map(|(card, near)| (self.place.routes(&card, near), card)) {
-            Ok((routes, card)) if routes.is_empty() => {
-                let reason = format!(
-                    "its addresses {:?} lead only to this host; see MUSTER_INTERFACES",
-                    card.addresses
-                );
-                self.job.note(peer, Loss::Unreachable(reason));
-            }
-            Ok((routes, _)) => {
-                self.dials.insert(peer, Dial::new(peer, routes));
-                self.advance_dial(peer, false);
-            }
-            Err(error) => self.job.note(peer, Loss::Unreachable(error.to_string())),
-        }
-        self.poller.start_timer(TICK);
-    }
-
-    #[cold]
-    fn advance_dial(&mut self, peer: Process, tick: bool) {
-        let Some(dial) = self.dials.get_mut(&peer) else { return };
-        match dial.advance(&self.job, &self.poller, tick) {
-            Outcome::Pending => return,
-            Outcome::Open(socket) => self.open(peer, socket),
-            Outcome::Failed(loss) => self.job.note(peer, loss),
-            Outcome::OutOfDescriptors(error) => {
-                self.job.lose(peer, None);
-                self.run_out(&format!("connect to {peer}"), &error);
-            }
-        }
-        self.dials.remove(&peer);
-    }
-
-    #[cold]
-    fn accept(&mut self) {
-        match self.door.accept(&self.job, &self.poller) {
-            Ok(Some(number)) => self.hear(number),
-            Ok(None) => {}
-            Err(error) => self.run_out("accept a connection", &error),
-        }
-        self.poller.start_timer(TICK);
-    }
-
-    fn run_out(&mut self, deed: &str, error: &io::Error) {
-        self.job.give_up(format!(
-            "it cannot {deed}: {error}; TCP needs a descriptor for each peer, so raise `ulimit -n`"
-        ));
-    }
-
-    /// Of two calls that cross, the first to be proven wins. If both are, the lower rank's does.
-    #[cold]
-    fn hear(&mut self, number: u32) {
-        let Some((peer, socket)) = self.door.hear(number, &self.job) else { return };
-        let prevails =
-            self.job.precedes(peer) && self.dials.get(&peer).is_some_and(Dial::is_proven);
-        if prevails || self.links.contains_key(&peer) {
-            _ = socket::write_whole(&socket, &[door::DECLINED]);
-        } else if socket::write_whole(&socket, &[door::WELCOME]).is_ok() {
-            self.dials.remove(&peer);
-            self.open(peer, socket);
-        }
-    }
-
-    fn open(&mut self, peer: Process, socket: Watched) {
-        let mut link = Box::new(Link::new(socket, peer));
-        if self.is_leaving {
-            link.say_farewell();
-        }
-        self.links.insert(peer, link);
-    }
-
-    #[cold]
-    fn close(&mut self, peer: Process, error: Option<io::Error>) {
-        let Some(link) = self.links.remove(&peer) else { return };
-        if self.job.is_dead(peer) {
-            self.events.push_back(Event::Died(peer));
-        }
-        let reason = |error| format!("its TCP connection broke: {error}");
-        let loss = match link.failure.or(error).filter(|_| !link.heard_farewell) {
-            Some(error) if socket::is_hang_up(&error) => Loss::Gone(reason(error)),
-            Some(error) => Loss::Unreachable(reason(error)),
-            None => Loss::Left,
-        };
-        self.job.note(peer, loss);
-        self.poller.start_timer(TICK);
     }
 }
 

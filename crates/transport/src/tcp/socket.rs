@@ -7,6 +7,8 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, sockopt};
 
+use crate::net::auth::{MESSAGE_LEN, PREAMBLE};
+
 /// Since Linux 6.15: the longest pause between retransmissions, or between probes of a full peer.
 const TCP_RTO_MAX_MS: libc::c_int = 44;
 /// The most seconds or probes that all keepalive options take.
@@ -50,6 +52,12 @@ pub fn write(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize
 pub fn write_whole(socket: impl AsFd, message: &[u8]) -> io::Result<()> {
     let is_whole = write(socket, message, &[])? == message.len();
     if is_whole { Ok(()) } else { Err(Errno::NOBUFS.into()) }
+}
+
+/// Answers a caller of another job or version with an empty message. It then does not call again,
+/// and can name both versions.
+pub fn turn_away(socket: impl AsFd) {
+    _ = write(socket, &PREAMBLE, &[0; MESSAGE_LEN - PREAMBLE.len()]);
 }
 
 /// Whether the process or the system has run out of descriptors.
