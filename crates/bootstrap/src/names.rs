@@ -2,6 +2,7 @@
 //!
 //! Our `mpiexec` keeps those of its job and of the jobs spawned from it, on whatever host. Besides,
 //! the publisher answers at an abstract socket, where the same user's other jobs on its host ask.
+//! A port's name holds its key, so both ends check that the other is that user.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -18,7 +19,7 @@ use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
 use crate::Membership;
-use crate::wire::{self, Channel, Message, Reply, Request, first_word};
+use crate::wire::{self, Channel, Message, Reply, Request, first_word, is_own_user};
 
 /// How long a publisher may take to answer. It may be stopped.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -78,11 +79,6 @@ fn socket_name(service: &[u8]) -> String {
     format!("muster-name.{}.{}", geteuid().as_raw(), digest(service))
 }
 
-/// A port's name holds its key, so only the same user may give or get one.
-fn is_same_user(channel: &Channel) -> bool {
-    wire::peer_credentials(&channel.0).is_ok_and(|peer| peer.uid == geteuid().as_raw())
-}
-
 /// Answers for one name on this host until it is dropped.
 struct Kiosk {
     _mark: Option<Uninherited>,
@@ -98,7 +94,7 @@ impl Kiosk {
         let serve = move || {
             loop {
                 match accept_with(&door, SocketFlags::CLOEXEC).map(Channel) {
-                    Ok(caller) if is_same_user(&caller) => drop(caller.send(&reply, &[])),
+                    Ok(caller) if is_own_user(&caller.0) => drop(caller.send(&reply, &[])),
                     Ok(_) => {}
                     // It has been shut down.
                     Err(Errno::INVAL | Errno::BADF | Errno::NOTSOCK) => return,
@@ -170,7 +166,7 @@ pub fn lookup(job: &Membership, service: &[u8]) -> io::Result<Option<Vec<u8>>> {
     let ask = || {
         let channel = Channel::connect(&socket_name(service))?;
         set_socket_timeout(&channel.0, Timeout::Recv, Some(PATIENCE))?;
-        is_same_user(&channel).then(|| read_port(&channel)).transpose()
+        is_own_user(&channel.0).then(|| read_port(&channel)).transpose()
     };
     ask().or_else(|error| match error.kind() {
         io::ErrorKind::ConnectionRefused

@@ -7,6 +7,7 @@ use crate::JoinError;
 
 /// Variables that show another launcher at work. Our `mpiexec` removes them from its ranks'
 /// environment, so a process that sees one was started by that launcher, however they are nested.
+/// The `PMI_PORT` of [`crate::tripwire`] is removed before they are looked at.
 pub const LAUNCHER_MARKERS: [&str; 4] = ["PMI_FD", "PMI_PORT", "PMIX_RANK", SLURM_SIZE];
 
 const PMI_LAUNCHER: &str = "a PMI launcher such as MPICH's mpiexec";

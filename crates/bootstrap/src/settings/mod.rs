@@ -59,7 +59,7 @@ settings! {
     interfaces: Filter = "MUSTER_INTERFACES", "all",
         "The addresses that TCP may use, best first.";
     ports: PortRange = "MUSTER_PORTS", "any",
-        "The TCP ports on which ranks and daemons listen, one each.";
+        "The TCP ports on which ranks and mpiexec listen, one each.";
     single_copy: Switch = "MUSTER_SINGLE_COPY", "on",
         "Move large messages by cross-memory attach, where the kernel allows it.";
     eager_limit: Bytes<1> = "MUSTER_EAGER_LIMIT", "64K",

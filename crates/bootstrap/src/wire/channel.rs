@@ -30,7 +30,7 @@ pub(crate) fn socket_pair(kind: SocketType) -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((above_stdio(one)?, above_stdio(other)?))
 }
 
-/// The daemon's socket. It does not block.
+/// A listener at an abstract name. It does not block.
 pub fn listen(name: &str) -> io::Result<OwnedFd> {
     let listener = socket(SocketFlags::NONBLOCK)?;
     net::bind(&listener, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
@@ -104,6 +104,11 @@ impl Channel {
     }
 }
 
+/// Whether the other end of a Unix socket is this process's user.
+pub fn is_own_user(socket: &impl AsFd) -> bool {
+    peer_credentials(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid().as_raw())
+}
+
 /// rustix cannot express the pid 0 that stands for a process outside our pid namespace.
 pub fn peer_credentials(socket: &impl AsFd) -> io::Result<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
@@ -123,14 +128,9 @@ mod tests {
 
     #[test]
     fn a_long_message_is_cut_between_characters() {
-        let (a, b) =
-            net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)
-                .unwrap();
-        Channel(a).send(&Request::Abort { code: -7, message: "é".repeat(5000) }, &[]).unwrap();
+        let (a, b) = Channel::pair().unwrap();
+        a.send(&Request::Abort { code: -7, message: "é".repeat(5000) }, &[]).unwrap();
         let message = "é".repeat((MAX_PACKET - "abort -7 ".len()) / 2);
-        assert_eq!(
-            Channel(b).receive::<Request>().unwrap().0,
-            Request::Abort { code: -7, message }
-        );
+        assert_eq!(b.receive::<Request>().unwrap().0, Request::Abort { code: -7, message });
     }
 }

@@ -9,7 +9,7 @@ mod channel;
 
 use std::{fmt, io};
 
-pub use channel::{Channel, listen, peer_credentials};
+pub use channel::{Channel, is_own_user, listen, peer_credentials};
 pub(crate) use channel::{socket, socket_pair};
 use muster_transport::MAX_CARD;
 use muster_transport::abroad::Address;

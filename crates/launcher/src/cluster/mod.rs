@@ -182,11 +182,9 @@ impl Cluster<'_> {
 
 impl Crew for Cluster<'_> {
     fn watch(&self) -> Vec<Watch<'_>> {
-        let link = |(number, host): (usize, _)| {
-            let Host { link, .. }: &Host = host;
-            Some((Event::Link(number), link.as_ref()?.watch()))
-        };
-        let links = self.hosts.iter().enumerate().filter_map(link);
+        let hosts = self.hosts.iter().enumerate();
+        let links = hosts
+            .filter_map(|(number, host)| Some((Event::Link(number), host.link.as_ref()?.watch())));
         links.chain(self.gate.iter().flat_map(Gate::watch)).chain([self.endings.watch()]).collect()
     }
 

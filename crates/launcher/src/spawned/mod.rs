@@ -89,8 +89,7 @@ fn launch(
 /// From here on this is an `mpiexec` that the root has run.
 fn adopt_surroundings(order: &Order) -> Result<(), Error> {
     // These would make the allocation count as shared out already.
-    let is_kept =
-        |(name, _): &(OsString, _)| name != JOB_VARIABLE && name != "SLURM_STEP_NUM_TASKS";
+    let is_kept = |(name, _): &(OsString, _)| name != JOB_VARIABLE && name != slurm::STEP_SIZE;
     let variables = order.environment.iter().filter_map(|text| assignment(text));
     // SAFETY: the process has one thread, as `mpiexec` demands of its caller.
     unsafe {

@@ -7,11 +7,11 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Instant;
 
-use muster_bootstrap::wire::Secret;
+use muster_bootstrap::wire::{Secret, is_own_user};
 use muster_transport::net::auth::WIRE_VERSION;
 use muster_watch::Answer;
 
-use super::{PATIENCE, Status, is_own_user, socket_prefix};
+use super::{PATIENCE, Status, socket_prefix};
 use crate::events::{Event, Watch, readable};
 use crate::job::Job;
 use crate::protocol::frames;

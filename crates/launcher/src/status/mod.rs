@@ -1,4 +1,5 @@
 //! `muster status`: a job's head answers at an abstract socket, and only to the user who runs it.
+//! Anyone can bind or call such a name, so both ends check.
 
 mod desk;
 mod json;
@@ -8,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 pub(crate) use desk::Desk;
+use muster_bootstrap::wire::is_own_user;
 use muster_transport::net::auth::WIRE_VERSION;
 use muster_watch::{Answer, report};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
@@ -40,12 +42,6 @@ pub struct Listing {
 /// Its form must stay, so that any release lists the jobs of any other.
 fn socket_prefix() -> String {
     format!("muster-status.{}.", rustix::process::geteuid().as_raw())
-}
-
-/// Anyone can bind or call such a name, so both ends check.
-fn is_own_user(stream: &UnixStream) -> bool {
-    muster_bootstrap::wire::peer_credentials(stream)
-        .is_ok_and(|peer| peer.uid == rustix::process::geteuid().as_raw())
 }
 
 /// In the order of their process ids.
