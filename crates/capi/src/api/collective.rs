@@ -44,7 +44,6 @@ macro_rules! collectives {
 pub(super) use collectives;
 
 type RootArg = Arg<c_int>;
-type OpArg = Arg<MPI_Op>;
 
 collectives! {
     barrier, ibarrier, barrier_init() |comm| Collective::Barrier;

@@ -8,7 +8,7 @@ use super::hardware::RESOURCE_TYPE;
 use super::prelude::*;
 use crate::check;
 use crate::object::comm::{self, COMMS, extras};
-use crate::object::info::{self, INFOS, Info};
+use crate::object::info::{self, Info};
 use crate::object::{group, request};
 
 /// The hints that the standard defines for communicators. They are kept, and change nothing.
@@ -58,7 +58,7 @@ pub fn comm_compare(comm1: CommArg, comm2: CommArg, result: Out<c_int>) -> Resul
     })
 }
 
-pub fn comm_set_name(comm: CommArg, name: Arg<*const c_char>) -> Result {
+pub fn comm_set_name(comm: CommArg, name: Text) -> Result {
     comm::set_name(&*comm::local(comm)?, name.bytes()?);
     Ok(())
 }
@@ -88,8 +88,7 @@ pub fn comm_get_info(comm: CommArg, info_used: Out<MPI_Info>) -> Result {
     let (kept, mut used) = (extras(&*comm::local(comm)?).hints.lock().clone(), Info::default());
     ASSERTIONS.iter().for_each(|&key| used.set(key, kept.get(key).unwrap_or(b"false")));
     kept.get(RESOURCE_TYPE).inspect(|&kind| used.set(RESOURCE_TYPE, kind));
-    used.set("mpi_memory_alloc_kinds", "mpi,system");
-    info_used.put(INFOS.insert(used.into())?)
+    info_used.put(info::adopt_used(used)?)
 }
 
 /// Gives a duplicate its handle, hints and attributes.
@@ -162,21 +161,21 @@ pub fn comm_split(
     make(&parent, engine().split(&parent, Split { color, key: key.get() }), newcomm)
 }
 
-fn subgroup(handle: Arg<MPI_Group>, parent: &Comm) -> Result<Group> {
+fn subgroup(handle: GroupArg, parent: &Comm) -> Result<Group> {
     let (group, name) = (group::get(handle)?, handle.name());
     let inside = group.processes().all(|process| parent.group().contains(process));
     ensure!(inside, MPI_ERR_GROUP, "{name} has members that the communicator lacks");
     Ok(group)
 }
 
-pub fn comm_create(comm: CommArg, group: Arg<MPI_Group>, newcomm: Out<MPI_Comm>) -> Result {
+pub fn comm_create(comm: CommArg, group: GroupArg, newcomm: Out<MPI_Comm>) -> Result {
     let parent = comm::hold(comm)?;
     make(&parent, engine().create(&parent, &subgroup(group, &parent)?), newcomm)
 }
 
 pub fn comm_create_group(
     comm: CommArg,
-    group: Arg<MPI_Group>,
+    group: GroupArg,
     tag: Arg<c_int>,
     newcomm: Out<MPI_Comm>,
 ) -> Result {

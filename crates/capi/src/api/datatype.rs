@@ -57,7 +57,7 @@ pub fn type_ub(datatype: TypeArg, displacement: Out<MPI_Aint>) -> Result {
     displacement.put(datatype::map(datatype)?.ub())
 }
 
-pub fn type_set_name(datatype: TypeArg, name: Arg<*const c_char>) -> Result {
+pub fn type_set_name(datatype: TypeArg, name: Text) -> Result {
     *datatype::get(datatype)?.name.lock() = name.bytes()?;
     Ok(())
 }

@@ -32,12 +32,12 @@ pub fn win_fence(assert: Arg<c_int>, win: WinArg) -> Result {
     Ok(window::get(win)?.fence(!asserts(assert, MPI_MODE_NOSUCCEED)?)?)
 }
 
-pub fn win_post(group: Arg<MPI_Group>, assert: Arg<c_int>, win: WinArg) -> Result {
+pub fn win_post(group: GroupArg, assert: Arg<c_int>, win: WinArg) -> Result {
     asserts(assert, 0)?;
     Ok(window::get(win)?.post_to(&group::get(group)?)?)
 }
 
-pub fn win_start(group: Arg<MPI_Group>, assert: Arg<c_int>, win: WinArg) -> Result {
+pub fn win_start(group: GroupArg, assert: Arg<c_int>, win: WinArg) -> Result {
     asserts(assert, 0)?;
     Ok(window::get(win)?.start(&group::get(group)?)?)
 }

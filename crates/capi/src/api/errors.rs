@@ -144,7 +144,7 @@ pub fn add_error_code(errorclass: Arg<c_int>, errorcode: Out<c_int>) -> Result {
     errorcode.put(code::add(Some(errorclass.get()))?)
 }
 
-pub fn add_error_string(errorcode: Arg<c_int>, string: Arg<*const c_char>) -> Result {
+pub fn add_error_string(errorcode: Arg<c_int>, string: Text) -> Result {
     let (text, limit) = (string.bytes()?, MPI_MAX_ERROR_STRING as usize);
     ensure!(text.len() <= limit, MPI_ERR_ARG, "string is longer than {limit} characters");
     code::set_text(errorcode.get(), Some(text))

@@ -11,13 +11,12 @@ use super::prelude::*;
 use crate::callback::{Conversion, DatarepFunctions, Opaque};
 use crate::object::datarep::{self, Datarep};
 use crate::object::file::{self, FILES, Seen};
-use crate::object::info::{INFOS, Info};
+use crate::object::info::{self, Info};
 use crate::object::recipe::Ingredient;
 use crate::object::{comm, datatype, group};
 
 pub(super) type FileArg = Arg<MPI_File>;
 pub(super) type Offset = Arg<MPI_Offset>;
-type Text = Arg<*const c_char>;
 
 fn block_on<R>(call: impl Future<Output = muster_io::Result<R>>) -> Result<R> {
     Ok(engine().block_on(call)?)
@@ -146,8 +145,7 @@ pub fn file_get_info(fh: FileArg, info_used: Out<MPI_Info>) -> Result {
     let hints = file::get(fh)?.file.hints().0.into_iter();
     let fitting = hints.filter(|(_, value)| value.len() <= MPI_MAX_INFO_VAL as usize);
     fitting.for_each(|(key, value)| used.set(key, value));
-    used.set("mpi_memory_alloc_kinds", "mpi,system");
-    info_used.put(INFOS.insert(used.into())?)
+    info_used.put(info::adopt_used(used)?)
 }
 
 pub fn file_set_view(

@@ -31,6 +31,9 @@ enum Coordination {
 use Coordination::{All, Alone};
 use Place::{At, Individual, Shared};
 
+type Kind = (Direction, Place, Coordination);
+type Data = (Base, Count, TypeArg);
+
 /// A call whose file is sound. If its other arguments are not, a collective one still takes part.
 struct Call {
     operation: Arc<Operation>,
@@ -41,9 +44,9 @@ struct Call {
 
 impl Call {
     fn new(
-        (direction, place, coordination): (Direction, Place, Coordination),
+        (direction, place, coordination): Kind,
         fh: FileArg,
-        (buf, count, datatype): (Base, Count, TypeArg),
+        (buf, count, datatype): Data,
         precondition: impl FnOnce(&file::Object) -> Result,
     ) -> Result<Self> {
         let (file, mut converted) = (file::get(fh)?, None);
@@ -93,9 +96,6 @@ impl Call {
         Err(refusal.into())
     }
 }
-
-type Kind = (Direction, Place, Coordination);
-type Data = (Base, Count, TypeArg);
 
 fn blocking(kind: Kind, fh: FileArg, data: Data, status: StatusArg) -> Result {
     let call = Call::new(kind, fh, data, |_| StatusOut::new(status).map(drop))?;

@@ -6,7 +6,6 @@ use super::prelude::*;
 use crate::check;
 use crate::object::group::{self, GROUPS};
 
-type GroupArg = Arg<MPI_Group>;
 type Ranges = Arg<*const [c_int; 3]>;
 
 pub fn group_size(group: GroupArg, size: Out<c_int>) -> Result {

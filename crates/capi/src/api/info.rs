@@ -3,8 +3,6 @@
 use super::prelude::*;
 use crate::object::info::{self, INFOS, Info};
 
-type Text = Arg<*const c_char>;
-
 /// The standard ABI's `MPI_MAX_INFO_KEY` counts the terminator, and MPICH's does not.
 const LONGEST_KEY: c_int = 255;
 

@@ -14,6 +14,7 @@ mod comm;
 mod completion;
 mod convert;
 mod datatype;
+mod dims;
 mod environment;
 mod epoch;
 mod errors;
@@ -46,7 +47,7 @@ mod window;
 pub use fortran::*;
 pub use {
     abi::*, attribute::*, batch::*, buffer::*, cartesian::*, collective::*, comm::*, completion::*,
-    convert::*, datatype::*, environment::*, epoch::*, errors::*, fault::*, file::*,
+    convert::*, datatype::*, dims::*, environment::*, epoch::*, errors::*, fault::*, file::*,
     file_access::*, gpu::*, graph::*, group::*, hardware::*, info::*, neighbor::*, one_sided::*,
     op::*, p2p::*, pack::*, partitioned::*, probe::*, process::*, session::*, status::*, tool::*,
     topology::*, type_create::*, window::*,
@@ -63,8 +64,11 @@ mod prelude {
 
     pub type Input = Arg<*const c_void>;
     pub type Output = Arg<*mut c_void>;
+    pub type Text = Arg<*const c_char>;
     pub type Count = Arg<i64>;
     pub type TypeArg = Arg<MPI_Datatype>;
     pub type CommArg = Arg<MPI_Comm>;
+    pub type GroupArg = Arg<MPI_Group>;
+    pub type OpArg = Arg<MPI_Op>;
     pub type StatusArg = Arg<*mut MPI_Status>;
 }

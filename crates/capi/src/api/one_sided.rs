@@ -12,7 +12,6 @@ use crate::object::{datatype, op, request, window};
 
 type Rank = Arg<c_int>;
 type Displacement = Arg<MPI_Aint>;
-type OpArg = Arg<MPI_Op>;
 
 /// The arguments that name data in a window.
 #[derive(Clone, Copy)]

@@ -31,7 +31,7 @@ pub fn op_free(op: Out<MPI_Op>) -> Result {
     op.put(MPI_OP_NULL)
 }
 
-pub fn op_commutative(op: Arg<MPI_Op>, commute: Out<c_int>) -> Result {
+pub fn op_commutative(op: OpArg, commute: Out<c_int>) -> Result {
     let commutes = match op::predefined(op.get()) {
         Some(op) => !matches!(op, Op::Replace | Op::NoOp),
         None => OPS.get(op)?.commutes,
@@ -44,7 +44,7 @@ pub fn reduce_local(
     inoutbuf: Output,
     count: Count,
     datatype: TypeArg,
-    op: Arg<MPI_Op>,
+    op: OpArg,
 ) -> Result {
     let (left, right) = (buffer(inbuf, count, datatype)?, buffer(inoutbuf, count, datatype)?);
     super::collective::check_apart(Some(&left), &right)?;

@@ -7,7 +7,7 @@ use super::prelude::*;
 use crate::memory::{Base, Format, buffer};
 use crate::object::{comm, datatype};
 
-fn external(datarep: Arg<*const c_char>) -> Result<Format> {
+fn external(datarep: Text) -> Result<Format> {
     let name = datarep.bytes()?;
     ensure!(
         name == b"external32",
@@ -90,7 +90,7 @@ pub fn pack_size(incount: Count, datatype: TypeArg, comm: CommArg, size: Out<imp
 }
 
 pub fn pack_external(
-    datarep: Arg<*const c_char>,
+    datarep: Text,
     inbuf: Input,
     incount: Count,
     datatype: TypeArg,
@@ -107,7 +107,7 @@ pub fn pack_external(
 }
 
 pub fn unpack_external(
-    datarep: Arg<*const c_char>,
+    datarep: Text,
     inbuf: Input,
     insize: Count,
     position: Out<impl Int>,
@@ -124,7 +124,7 @@ pub fn unpack_external(
 }
 
 pub fn pack_external_size(
-    datarep: Arg<*const c_char>,
+    datarep: Text,
     incount: Count,
     datatype: TypeArg,
     size: Out<impl Int>,

@@ -14,8 +14,6 @@ use crate::object::{comm, group};
 use crate::{check, model};
 
 pub(super) type SessionArg = Arg<MPI_Session>;
-type Text = Arg<*const c_char>;
-type GroupArg = Arg<MPI_Group>;
 
 const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
 
@@ -55,8 +53,7 @@ pub fn session_finalize(session: Out<MPI_Session>) -> Result {
 pub fn session_get_info(session: SessionArg, info_used: Out<MPI_Info>) -> Result {
     let mut used = Info::default();
     used.set("thread_level", model::thread_level_name(session::get(session)?.thread_level));
-    used.set("mpi_memory_alloc_kinds", "mpi,system");
-    info_used.put(INFOS.insert(used.into())?)
+    info_used.put(info::adopt_used(used)?)
 }
 
 pub fn session_get_num_psets(

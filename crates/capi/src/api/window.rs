@@ -8,7 +8,7 @@ use muster_engine::rma::{Allocation, Flavor, Window};
 
 use super::prelude::*;
 use crate::memory::Base;
-use crate::object::info::{self, INFOS, Info};
+use crate::object::info::{self, Info};
 use crate::object::window::{self, Extras, WINDOWS, extras};
 use crate::object::{comm, group};
 use crate::{check, runtime};
@@ -170,7 +170,7 @@ pub fn win_get_group(win: WinArg, group: Out<MPI_Group>) -> Result {
     group.put(group::adopt(window::get(win)?.comm().group().clone())?)
 }
 
-pub fn win_set_name(win: WinArg, name: Arg<*const c_char>) -> Result {
+pub fn win_set_name(win: WinArg, name: Text) -> Result {
     let (window, name) = (window::get(win)?, name.bytes()?);
     window.comm().set_name(&name);
     *extras(&window).name.lock() = name;
@@ -195,6 +195,5 @@ pub fn win_get_info(win: WinArg, info_used: Out<MPI_Info>) -> Result {
     for (key, default) in HINTS {
         used.set(key, kept.get(key).unwrap_or(default.as_bytes()));
     }
-    used.set("mpi_memory_alloc_kinds", "mpi,system");
-    info_used.put(INFOS.insert(used.into())?)
+    info_used.put(info::adopt_used(used)?)
 }

@@ -61,3 +61,9 @@ pub fn hints(handle: Arg<MPI_Info>) -> Result<Info> {
         Ok(get(handle)?.lock().clone())
     }
 }
+
+/// Gives a handle to the hints that an object uses, with those that hold for every object.
+pub fn adopt_used(mut used: Info) -> Result<MPI_Info> {
+    used.set("mpi_memory_alloc_kinds", "mpi,system");
+    INFOS.insert(used.into())
+}

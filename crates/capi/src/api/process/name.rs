@@ -7,8 +7,6 @@ use crate::api::prelude::*;
 use crate::object::info;
 use crate::runtime;
 
-type Text = Arg<*const c_char>;
-
 static PUBLISHED: Mutex<Published> = Mutex::new(Published::NONE);
 
 pub fn publish_name(service_name: Text, hints: Arg<MPI_Info>, port_name: Text) -> Result {

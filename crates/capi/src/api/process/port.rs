@@ -13,8 +13,6 @@ use crate::api::prelude::*;
 use crate::object::{comm, info};
 use crate::{check, runtime};
 
-type Text = Arg<*const c_char>;
-
 /// One that is closed while a thread accepts at it turns into `None`.
 type Shared = Arc<Mutex<Option<Port>>>;
 

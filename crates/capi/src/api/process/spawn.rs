@@ -13,7 +13,7 @@ type Argv = Arg<*mut *mut c_char>;
 
 /// The root's arguments for one program.
 struct Arguments {
-    command: Arg<*const c_char>,
+    command: Text,
     argv: Option<Argv>,
     maxprocs: Arg<c_int>,
     info: Arg<MPI_Info>,
@@ -35,7 +35,7 @@ impl Arguments {
 }
 
 pub fn comm_spawn(
-    command: Arg<*const c_char>,
+    command: Text,
     argv: Argv,
     maxprocs: Arg<c_int>,
     info: Arg<MPI_Info>,

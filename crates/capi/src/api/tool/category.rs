@@ -37,15 +37,15 @@ pub fn t_category_get_num(num_cat: Out<c_int>) -> Result {
     count(&CATEGORIES, num_cat)
 }
 
-pub fn t_category_get_index(name: Arg<*const c_char>, index: Out<c_int>) -> Result {
+pub fn t_category_get_index(name: Text, index: Out<c_int>) -> Result {
     find(CATEGORIES.iter().map(|it| Some(it.name)), name, index)
 }
 
 pub fn t_category_get_info(
     index: Arg<c_int>,
-    name: Text,
+    name: TextOut,
     name_len: Optional,
-    desc: Text,
+    desc: TextOut,
     desc_len: Optional,
     num_cvars: Optional,
     num_pvars: Optional,

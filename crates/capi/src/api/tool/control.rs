@@ -28,18 +28,18 @@ pub fn t_cvar_get_num(num_cvar: Out<c_int>) -> Result {
     count(DECLARATIONS, num_cvar)
 }
 
-pub fn t_cvar_get_index(name: Arg<*const c_char>, index: Out<c_int>) -> Result {
+pub fn t_cvar_get_index(name: Text, index: Out<c_int>) -> Result {
     find(DECLARATIONS.iter().map(|it| Some(it.name)), name, index)
 }
 
 pub fn t_cvar_get_info(
     index: Arg<c_int>,
-    name: Text,
+    name: TextOut,
     name_len: Optional,
     verbosity: Optional,
     datatype: Optional<MPI_Datatype>,
     enumtype: Optional<MPI_T_enum>,
-    desc: Text,
+    desc: TextOut,
     desc_len: Optional,
     bind: Optional,
     scope: Optional,

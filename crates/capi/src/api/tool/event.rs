@@ -8,7 +8,7 @@ pub fn t_event_get_num(num_events: Out<c_int>) -> Result {
 
 pub use t_event_get_num as t_source_get_num;
 
-pub fn t_event_get_index(name: Arg<*const c_char>, index: Out<c_int>) -> Result {
+pub fn t_event_get_index(name: Text, index: Out<c_int>) -> Result {
     find(std::iter::empty(), name, index)
 }
 

@@ -11,7 +11,7 @@ use super::prelude::*;
 pub use {category::*, control::*, event::*, performance::*};
 
 /// A string that is returned, and the room for it.
-type Text = Arg<*mut c_char>;
+type TextOut = Arg<*mut c_char>;
 /// An output that the program may have no use for.
 type Optional<T = c_int> = Arg<*mut T>;
 
@@ -52,7 +52,7 @@ fn count<T>(list: &[T], count: Out<c_int>) -> Result {
 /// Finds the entry that has the name. One with none is passed over.
 fn find<'a>(
     mut names: impl Iterator<Item = Option<&'a str>>,
-    name: Arg<*const c_char>,
+    name: Text,
     index: Out<c_int>,
 ) -> Result {
     check_initialized()?;
@@ -66,7 +66,7 @@ fn offer<T: Copy>(out: Optional<T>, value: T) {
 }
 
 /// Returns a string as this interface does: with no room, only its length.
-fn offer_text(text: &str, out: Text, len: Optional) -> Result {
+fn offer_text(text: &str, out: TextOut, len: Optional) -> Result {
     let Ok(len) = len.array(1).map(|len| len.at(0)) else { return Ok(()) };
     len.put(match len.get().get() {
         room @ 1.. if !out.get().is_null() => out.write_text(text.as_bytes(), room)? + 1,
@@ -78,7 +78,7 @@ fn offer_text(text: &str, out: Text, len: Optional) -> Result {
 pub fn t_enum_get_info(
     _enumtype: Arg<MPI_T_enum>,
     _num: Optional,
-    _name: Text,
+    _name: TextOut,
     _len: Optional,
 ) -> Result {
     check_initialized().and(Err(refuse(MPI_T_ERR_INVALID_HANDLE)))
@@ -88,7 +88,7 @@ pub fn t_enum_get_item(
     enumtype: Arg<MPI_T_enum>,
     _index: Arg<c_int>,
     value: Optional,
-    name: Text,
+    name: TextOut,
     len: Optional,
 ) -> Result {
     t_enum_get_info(enumtype, value, name, len)

@@ -139,19 +139,19 @@ pub fn t_pvar_get_num(num_pvar: Out<c_int>) -> Result {
     count(VARIABLES, num_pvar)
 }
 
-pub fn t_pvar_get_index(name: Arg<*const c_char>, class: Arg<c_int>, index: Out<c_int>) -> Result {
+pub fn t_pvar_get_index(name: Text, class: Arg<c_int>, index: Out<c_int>) -> Result {
     find(VARIABLES.iter().map(|it| (it.class == class.get()).then_some(it.name)), name, index)
 }
 
 pub fn t_pvar_get_info(
     index: Arg<c_int>,
-    name: Text,
+    name: TextOut,
     name_len: Optional,
     verbosity: Optional,
     class: Optional,
     datatype: Optional<MPI_Datatype>,
     enumtype: Optional<MPI_T_enum>,
-    desc: Text,
+    desc: TextOut,
     desc_len: Optional,
     bind: Optional,
     readonly: Optional,
