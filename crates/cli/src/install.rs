@@ -9,22 +9,8 @@ use anyhow::{Context, Result};
 use clap_complete::Shell;
 use muster_spec::{Abi, CXX_SONAME, FORTRAN_MODULES_PATH, FORTRAN_SONAME};
 
+use crate::Tool;
 use crate::libraries::{self, CXX_LIBRARY};
-
-/// The other names of `muster`, which acts by the name it is called under.
-const COMMANDS: [&str; 11] = [
-    "mpiexec",
-    "mpirun",
-    "mpicc",
-    "mpicxx",
-    "mpic++",
-    "mpifort",
-    "mpif90",
-    "mpif77",
-    "mpicc_abi",
-    "mpicxx_abi",
-    "mpic++_abi",
-];
 
 /// Where each shell looks, under a prefix.
 const COMPLETIONS: [(Shell, &str); 3] = [
@@ -60,7 +46,7 @@ pub fn install(prefix: &Path) -> Result<()> {
     for (shell, path) in COMPLETIONS {
         put_file(prefix, path, &crate::completions(shell), 0o644)?;
     }
-    COMMANDS.iter().try_for_each(|name| put_link(&bin, name, "muster"))?;
+    Tool::ALL.iter().try_for_each(|(name, _)| put_link(&bin, name, "muster"))?;
 
     // Builds compare the generic names' version with MPICH's releases.
     let mpich = crate::mpich_version();

@@ -38,20 +38,30 @@ enum Muster {
 }
 
 /// The commands that this executable is too.
+#[derive(Clone, Copy)]
 enum Tool {
     Mpiexec,
     Wrapper(Language),
 }
 
 impl Tool {
+    /// Each with the name that an install links to `muster`.
+    const ALL: [(&str, Self); 11] = [
+        ("mpiexec", Self::Mpiexec),
+        ("mpirun", Self::Mpiexec),
+        ("mpicc", Self::Wrapper(Language::C)),
+        ("mpicxx", Self::Wrapper(Language::Cxx)),
+        ("mpic++", Self::Wrapper(Language::Cxx)),
+        ("mpifort", Self::Wrapper(Language::Fortran)),
+        ("mpif90", Self::Wrapper(Language::Fortran)),
+        ("mpif77", Self::Wrapper(Language::Fortran)),
+        ("mpicc_abi", Self::Wrapper(Language::C)),
+        ("mpicxx_abi", Self::Wrapper(Language::Cxx)),
+        ("mpic++_abi", Self::Wrapper(Language::Cxx)),
+    ];
+
     fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "mpiexec" | "mpirun" => Self::Mpiexec,
-            "mpicc" | "mpicc_abi" => Self::Wrapper(Language::C),
-            "mpicxx" | "mpic++" | "mpicxx_abi" | "mpic++_abi" => Self::Wrapper(Language::Cxx),
-            "mpifort" | "mpif90" | "mpif77" => Self::Wrapper(Language::Fortran),
-            _ => return None,
-        })
+        Self::ALL.into_iter().find(|&(known, _)| known == name).map(|(_, tool)| tool)
     }
 }
 
