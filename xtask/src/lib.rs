@@ -1,5 +1,5 @@
-//! The project's own commands, one module each. It runs Cargo and writes only to the target
-//! directory and to a prefix that the user names. The tests use it to stage an install.
+//! The project's own commands, one module each. They keep their files under the target directory,
+//! unless the user names a place. The tests use this library to stage an install.
 
 pub mod bench;
 pub mod conformance;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use muster_spec::Abi;
 
-use super::job::Job;
+use super::job::{Job, on_mpich};
 use super::{Checks, label, output_of};
 use crate::workspace::root;
 
@@ -155,10 +155,8 @@ fn swap(abi: Abi, prefix: &Path, mpich: &Path, directory: &Path) -> Result<Strin
     let job = Job { abi, ..Job::new(prefix, directory, 2, TIME_LIMIT) };
     let on_ours = job.run(&build("of-mpich", mpich, false)?, &[] as &[&str])?.concat();
 
-    let mut mpiexec = Command::new(mpich.join("bin/mpiexec"));
-    mpiexec.args(["-n", "2"]).arg(build("of-muster", prefix, true)?).current_dir(directory);
-    mpiexec.env("MPIEXEC_TIMEOUT", TIME_LIMIT.as_secs().to_string());
-    let on_theirs = output_of(mpiexec.env("LD_LIBRARY_PATH", mpich.join("lib")))?;
+    let of_muster = build("of-muster", prefix, true)?;
+    let on_theirs = output_of(on_mpich(mpich, directory, 2, TIME_LIMIT).arg(of_muster))?;
 
     let (ours, theirs) =
         (on_ours.strip_prefix("Muster: yes\n"), on_theirs.strip_prefix("Muster: no\n"));

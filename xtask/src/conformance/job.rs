@@ -103,6 +103,15 @@ impl<'a> Job<'a> {
     }
 }
 
+/// The start of a command that runs a job for comparison on the MPICH under the prefix `mpich`.
+pub fn on_mpich(mpich: &Path, directory: &Path, ranks: usize, time_limit: Duration) -> Command {
+    let mut mpiexec = Command::new(mpich.join("bin/mpiexec"));
+    mpiexec.args(["-n", &ranks.to_string()]).current_dir(directory);
+    mpiexec.env("MPIEXEC_TIMEOUT", time_limit.as_secs().to_string());
+    mpiexec.env("LD_LIBRARY_PATH", mpich.join("lib"));
+    mpiexec
+}
+
 fn tail((rank, output): (usize, &String)) -> String {
     let skipped = output.lines().count().saturating_sub(TAIL_LINES);
     output.lines().skip(skipped).map(|line| format!("[{rank}] {line}\n")).collect()

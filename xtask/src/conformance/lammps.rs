@@ -1,12 +1,11 @@
 //! The wheel of LAMMPS, whose thermodynamic output must equal that on MPICH.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::job::Job;
+use super::job::{Job, on_mpich};
 use super::{APPLICATION_RANKS, Checks, input, output_of};
 use crate::venv::venv;
 
@@ -25,14 +24,8 @@ pub(super) fn run(checks: &mut Checks) -> Result<()> {
             let ours =
                 Job::new(prefix, directory, ranks, TIME_LIMIT).run(&lmp, &arguments)?.concat();
             ensure!(ours.contains(&format!(" on {ranks} procs ")), "it was not one job");
-            let mut mpiexec = Command::new(mpich.join("bin/mpiexec"));
-            mpiexec
-                .args(["-n", &ranks.to_string()])
-                .arg(&lmp)
-                .args(&arguments)
-                .current_dir(directory);
-            mpiexec.env("MPIEXEC_TIMEOUT", TIME_LIMIT.as_secs().to_string());
-            let theirs = output_of(mpiexec.env("LD_LIBRARY_PATH", mpich.join("lib")))?;
+            let mut mpiexec = on_mpich(&mpich, directory, ranks, TIME_LIMIT);
+            let theirs = output_of(mpiexec.arg(&lmp).args(&arguments))?;
             let (ours, theirs) = (table(&ours), table(&theirs));
             ensure!(
                 ours.len() > 1 && ours == theirs,
