@@ -67,6 +67,14 @@ static inline int world_size(void)
     return size;
 }
 
+static inline int world_attribute(int key)
+{
+    int *value, found;
+    CHECK_OK(MPI_Comm_get_attr(MPI_COMM_WORLD, key, &value, &found));
+    CHECK(found);
+    return *value;
+}
+
 static inline int count_entries(const char *path)
 {
     int count = 0;

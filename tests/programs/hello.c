@@ -1,14 +1,6 @@
 /* Prints this rank's place in the job. Each argument asks for something else instead. */
 #include "check.h"
 
-static int attribute(int key)
-{
-    int *value, found;
-    CHECK_OK(MPI_Comm_get_attr(MPI_COMM_WORLD, key, &value, &found));
-    CHECK(found);
-    return *value;
-}
-
 static const char *error_handler(void)
 {
     MPI_Errhandler handler;
@@ -24,8 +16,8 @@ int main(int argc, char **argv)
     CHECK_OK(MPI_Barrier(MPI_COMM_WORLD));
     if (argc == 1) printf("%d of %d\n", world_rank(), world_size());
     for (int i = 1; i < argc; i++) {
-        if (!strcmp(argv[i], "appnum")) printf("%d in %d\n", world_rank(), attribute(MPI_APPNUM));
-        else if (!strcmp(argv[i], "universe")) printf("%d\n", attribute(MPI_UNIVERSE_SIZE));
+        if (!strcmp(argv[i], "appnum")) printf("%d in %d\n", world_rank(), world_attribute(MPI_APPNUM));
+        else if (!strcmp(argv[i], "universe")) printf("%d\n", world_attribute(MPI_UNIVERSE_SIZE));
         else if (!strcmp(argv[i], "errhandler")) puts(error_handler());
         else FAIL("unknown argument %s", argv[i]);
     }

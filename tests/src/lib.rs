@@ -17,8 +17,21 @@ pub use cluster::{Cluster, HostProcess};
 pub use foreign::{mpich_launcher, open_mpi_launcher};
 pub use job::{Job, Running, eventually};
 pub use outcome::Outcome;
-pub use stage::{prefix, program, rust_example, source, tool};
+pub use stage::{prefix, preloadable, program, rust_example, source, tool};
 pub use transports::{Transport, isolated};
+
+/// No lines, for [`Outcome::printed`].
+pub const NOTHING: [&str; 0] = [];
+
+/// What `hello` prints on so many ranks.
+pub fn hellos(size: usize) -> Vec<String> {
+    (0..size).map(|rank| format!("{rank} of {size}")).collect()
+}
+
+/// Waits for a server of `dynamic/ports` to print the name of its port.
+pub fn port_of(server: &mut Running) -> String {
+    server.wait_for(" ready\n", 1).split(' ').next().unwrap().to_owned()
+}
 
 /// `mpiexec -n RANKS` on `tests/programs/NAME.c`.
 pub fn mpi(ranks: usize, name: &str) -> Job {

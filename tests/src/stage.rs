@@ -56,6 +56,14 @@ fn compile(name: &str) -> PathBuf {
     path
 }
 
+/// Builds `tests/programs/NAME.c` in `directory`, as a library for `LD_PRELOAD` that uses no MPI.
+pub fn preloadable(name: &str, directory: &Path) -> PathBuf {
+    let library = directory.join(format!("{name}.so"));
+    let flags = ["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror", "-o"];
+    Job::new("cc").args(flags).arg(&library).arg(source(name)).arg("-ldl").run().succeeded();
+    library
+}
+
 /// The executable for `examples/NAME.rs`.
 pub fn rust_example(name: &str) -> PathBuf {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {

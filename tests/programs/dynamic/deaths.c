@@ -208,14 +208,6 @@ CASE(a_lost_host_is_replaced)
     if (argument) printf("new on %s\n", name);
 }
 
-static void die_after(long microseconds)
-{
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    struct itimerspec time = {.it_value.tv_nsec = 1 + 1000 * microseconds};
-    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer) && !timer_settime(timer, 0, &time, NULL));
-}
-
 /* In each round a timer kills a parent, the root too, and perhaps a child, at some point of a
  * spawn or a merge. Every call must return, and the parents must agree on who is left. */
 CASE(deaths_strike_during_a_spawn)

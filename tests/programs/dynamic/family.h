@@ -4,8 +4,6 @@
 
 #include "../library/cases.h"
 #include <errno.h>
-#include <signal.h>
-#include <time.h>
 
 #define SELF MPI_COMM_SELF
 

@@ -4,14 +4,6 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-static int attribute(int key)
-{
-    int *value, flag;
-    MPI_Comm_get_attr(WORLD, key, &value, &flag);
-    CHECK(flag);
-    return *value;
-}
-
 static const char *of_environment(const char *key)
 {
     static char value[MPI_MAX_INFO_VAL];
@@ -27,7 +19,7 @@ CASE(messages_of_all_sizes)
     char name[MPI_MAX_OBJECT_NAME];
     MPI_Comm_get_name(inter, name, &length);
     CHECK_STR(name, is_child ? "MPI_COMM_PARENT" : "");
-    CHECK(!is_child || attribute(MPI_UNIVERSE_SIZE) >= peers_in(all));
+    CHECK(!is_child || world_attribute(MPI_UNIVERSE_SIZE) >= peers_in(all));
     CHECK_EQ(rank_in(all), is_child ? peers_in(inter) + rank : rank);
     for (long bytes = 0; bytes <= 4 * MIB; bytes = 8 * bytes + 1) {
         all_pairs(inter, bytes);
@@ -156,7 +148,7 @@ CASE(keys)
 {
     MPI_Comm inter = parents();
     MPI_Errhandler handler;
-    CHECK_EQ(attribute(MPI_UNIVERSE_SIZE), 9);
+    CHECK_EQ(world_attribute(MPI_UNIVERSE_SIZE), 9);
     if (inter == MPI_COMM_NULL) {
         struct utsname system;
         uname(&system);
@@ -185,7 +177,7 @@ CASE(keys)
         int is_last = rank == 2;
         CHECK_EQ(size, 3);
         CHECK_STR(argument, is_last ? "" : "a 'b' : -n $c");
-        CHECK_EQ(attribute(MPI_APPNUM), is_last ? 41 : 0);
+        CHECK_EQ(world_attribute(MPI_APPNUM), is_last ? 41 : 0);
         CHECK_STR(getenv("SET_BY_ROOT"), "yes");
         CHECK(is_last ? !getenv("A") : !strcmp(getenv("A"), "1=2") && !*getenv("B"));
         CHECK_EQ(!strcmp(strrchr(getcwd(NULL, 0), '/'), "/there"), is_last);

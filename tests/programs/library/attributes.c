@@ -157,14 +157,6 @@ CASE(describe_the_job)
     CHECK_EQ(*(int *)value_of(WORLD, MPI_APPNUM), 0);
 }
 
-static const char *info_value(MPI_Info info, const char *key)
-{
-    static char value[MPI_MAX_INFO_VAL + 1];
-    int length = sizeof value, flag;
-    MPI_Info_get_string(info, key, &length, value, &flag);
-    return flag ? value : "missing";
-}
-
 static void use_info(void)
 {
     char text[MPI_MAX_INFO_KEY + 1] = "untouched";

@@ -1,6 +1,5 @@
 /* Operations make progress while a rank is outside MPI. */
 #include "outside.h"
-#include <dirent.h>
 
 enum { LARGE = 24 * MIB };
 
@@ -116,13 +115,8 @@ CASE(the_program_and_the_thread_take_turns)
     }
 }
 
-static int count_threads(void)
+/* Two of the entries are "." and "..". */
+CASE(threads_are_as_many_as_the_argument)
 {
-    int count = 0;
-    DIR *tasks = opendir("/proc/self/task");
-    for (struct dirent *task; (task = readdir(tasks));) count += task->d_name[0] != '.';
-    closedir(tasks);
-    return count;
+    CHECK_EQ(count_entries("/proc/self/task") - 2, atoi(argument));
 }
-
-CASE(threads_are_as_many_as_the_argument) { CHECK_EQ(count_threads(), atoi(argument)); }

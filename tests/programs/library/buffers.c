@@ -1,6 +1,5 @@
 /* The buffers of buffered sends. A message of a MiB stays in one until it is received. */
 #include "cases.h"
-#include <signal.h>
 
 static int has_ended(MPI_Request *request)
 {

@@ -6,8 +6,11 @@
 #define _GNU_SOURCE
 #include "../check.h"
 #include <limits.h>
+#include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
+#include <time.h>
 
 #define WORLD MPI_COMM_WORLD
 #define KIB 1024L
@@ -131,6 +134,31 @@ static inline long memory_in(const char *path, const char *format)
 
 /* The most memory that this process has had resident. */
 static inline long peak_memory(void) { return memory_in("/proc/self/status", "VmHWM: %ld"); }
+
+/* The bytes that malloc has handed out. */
+static inline long heap(void)
+{
+    struct mallinfo2 info = mallinfo2();
+    return info.uordblks + info.hblkhd;
+}
+
+/* The kernel sends SIGKILL itself, wherever the process is by then. A time of zero would disarm it. */
+static inline void die_after(long microseconds)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec when = {.it_value = {microseconds / 1000000, 1 + microseconds % 1000000 * 1000}};
+    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer) && !timer_settime(timer, 0, &when, NULL));
+}
+
+/* The value lasts until the next call. */
+static inline const char *info_value(MPI_Info info, const char *key)
+{
+    static char value[MPI_MAX_INFO_VAL + 1];
+    int flag;
+    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &flag);
+    return flag ? value : "missing";
+}
 
 /* Runs body on that many threads, each with its index, and waits for them. */
 static inline void run_threads(int count, void *(*body)(void *))

@@ -1,11 +1,9 @@
 /* Files that fail. This program's own pread, pwrite and fdatasync stand between the library and Linux. */
 #include "files.h"
 #include <errno.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 enum { DIES = -1 };
 /* On this rank, the call that has this many before it fails with `failure`. */

@@ -1,7 +1,6 @@
 /* Each kind of work, at a size and at ten times that size. One rank does it, so that nothing waits
  * and the number of instructions is that of the work alone. */
 #include "cases.h"
-#include <malloc.h>
 
 #define SELF MPI_COMM_SELF
 enum { SMALL = 2500, LARGE = 10 * SMALL };
@@ -10,12 +9,6 @@ static int values[2 * LARGE], places[LARGE], lengths[LARGE];
 static MPI_Request requests[2 * LARGE];
 static MPI_Comm comms[LARGE];
 static long heap_at_peak;
-
-static long heap(void)
-{
-    struct mallinfo2 info = mallinfo2();
-    return info.uordblks + info.hblkhd;
-}
 
 /* They wait without a receive, and the last is asked for first. */
 static void messages(int count)

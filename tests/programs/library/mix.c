@@ -1,8 +1,6 @@
 /* Threads run a seeded mix of all kinds of call for the argument's seconds, while two ranks die.
  * Whatever succeeds has the right bytes, and memory and descriptors stay flat. */
 #include "faults.h"
-#include <malloc.h>
-#include <time.h>
 
 enum { THREADS = 2, STEPS = 40, MOST_RANKS = 8, LARGEST = 256 * KIB };
 
@@ -131,16 +129,6 @@ static void *work(void *index)
     return NULL;
 }
 
-static void die_in(double seconds)
-{
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    struct itimerspec when = {.it_value = {(long)seconds, 1 + (long)(999999998 * (seconds - (long)seconds))}};
-    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer) && !timer_settime(timer, 0, &when, NULL));
-}
-
-static long heap(void) { return mallinfo2().uordblks + mallinfo2().hblkhd; }
-
 THREADED_CASE(everything_for_a_while)
 {
     unsigned seed = atoi(getenv("SEED"));
@@ -149,7 +137,7 @@ THREADED_CASE(everything_for_a_while)
     double shares[] = {rand_r(&seed) % 1000 / 1e3, rand_r(&seed) % 1000 / 1e3};
     CHECK(size <= MOST_RANKS);
     return_errors();
-    if (rank == first || rank == second) die_in(seconds * shares[rank == first]);
+    if (rank == first || rank == second) die_after(1e6 * seconds * shares[rank == first]);
 
     long memory = 0, descriptors = 0;
     for (int epoch = 0, goes_on = 1; goes_on; epoch++) {

@@ -4,7 +4,6 @@
 #define OUTSIDE_H
 
 #include "cases.h"
-#include <signal.h>
 
 static int pids[64];
 static sigset_t call;

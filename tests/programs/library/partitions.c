@@ -1,6 +1,5 @@
 /* Partitioned communication. Rank 0 sends, and the last rank receives. */
 #include "cases.h"
-#include <signal.h>
 
 #define LAST (size - 1)
 

@@ -1,21 +1,15 @@
 /* SEED picks two victims, and the microseconds at which SIGKILL strikes them. */
 #include "faults.h"
-#include <time.h>
 
 static int victims;
 
-/* The kernel sends the signal itself, wherever the process is. */
 static void doom_victims(int within)
 {
     srand(atoi(getenv("SEED")));
     int first = rand() % size, second = rand() % size;
     int delays[] = {1 + rand() % within, 1 + rand() % within};
     victims = 1 << first | 1 << second;
-    if (!(victims >> rank & 1)) return;
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    struct itimerspec when = {.it_value.tv_nsec = 1000L * delays[rank == first]};
-    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer) && !timer_settime(timer, 0, &when, NULL));
+    if (victims >> rank & 1) die_after(delays[rank == first]);
 }
 
 static void await_doom(void)

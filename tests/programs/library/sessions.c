@@ -1,7 +1,6 @@
 /* The Sessions Model, alone and beside the World Model. */
 #include "cases.h"
 #include <mpi-ext.h>
-#include <signal.h>
 #include <sys/wait.h>
 
 static MPI_Session open_session(void)

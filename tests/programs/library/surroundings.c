@@ -2,14 +2,6 @@
 #include "cases.h"
 #include <sched.h>
 
-static const char *lookup(MPI_Info info, const char *key)
-{
-    static char value[MPI_MAX_INFO_VAL + 1];
-    int flag;
-    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &flag);
-    return flag ? value : "missing";
-}
-
 /* The size of the new communicator, or 0. */
 static int split(int type, MPI_Info info, const char *resource)
 {
@@ -39,8 +31,8 @@ CASE(splits_follow_the_binding)
     MPI_Info_create(&info);
     CHECK_EQ(sched_setaffinity(0, sizeof allowed, &allowed), 0);
     MPI_Get_hw_resource_info(&hardware);
-    CHECK_STR(lookup(hardware, "hwloc://Machine"), "true");
-    CHECK_STR(lookup(hardware, "hwloc://PU"), apart ? "false" : "true");
+    CHECK_STR(info_value(hardware, "hwloc://Machine"), "true");
+    CHECK_STR(info_value(hardware, "hwloc://PU"), apart ? "false" : "true");
     CHECK_EQ(split(MPI_COMM_TYPE_HW_UNGUIDED, info, NULL), 0);
     CHECK_EQ(split(MPI_COMM_TYPE_HW_GUIDED, info, NULL), 0);
     CHECK_EQ(split(MPI_COMM_TYPE_HW_GUIDED, info, "hwloc://PU"), apart ? 0 : 3);
@@ -49,7 +41,7 @@ CASE(splits_follow_the_binding)
     CPU_SET(cpus[rank / 2], &own);
     CHECK_EQ(sched_setaffinity(0, sizeof own, &own), 0);
     MPI_Get_hw_resource_info(&hardware);
-    CHECK_STR(lookup(hardware, "hwloc://PU"), "true");
+    CHECK_STR(info_value(hardware, "hwloc://PU"), "true");
     int sharers = !apart ? 3 : rank < 2 ? 2 : 1;
     CHECK_EQ(split(MPI_COMM_TYPE_HW_GUIDED, info, "hwloc://PU"), sharers);
     CHECK_EQ(split(MPI_COMM_TYPE_RESOURCE_GUIDED, info, "hwthread"), sharers);
@@ -96,10 +88,10 @@ CASE(the_abi_describes_itself)
 #endif
     MPI_Info info;
     CHECK_OK(MPI_Abi_get_info(&info));
-    CHECK_EQ(atoi(lookup(info, "mpi_aint_size")), sizeof(MPI_Aint));
+    CHECK_EQ(atoi(info_value(info, "mpi_aint_size")), sizeof(MPI_Aint));
     CHECK_OK(MPI_Abi_get_fortran_info(&info));
-    CHECK_STR(lookup(info, "mpi_double_precision_size"), "8");
-    CHECK_STR(lookup(info, "mpi_real16_supported"), "true");
+    CHECK_STR(info_value(info, "mpi_double_precision_size"), "8");
+    CHECK_STR(info_value(info, "mpi_real16_supported"), "true");
     CHECK_CLASS(MPI_Abi_set_fortran_info(info), MPI_ERR_ABI);
     int16_t truth[2] = {9, 9}, falsity = 9;
     CHECK_OK(MPI_Abi_get_fortran_booleans(2, truth, &falsity, &is_set));

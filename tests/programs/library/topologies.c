@@ -1,6 +1,5 @@
 /* Virtual topologies and neighbourhood collectives. */
 #include "cases.h"
-#include <signal.h>
 
 enum { MOST = 16, UNTOUCHED = -7 };
 

@@ -1,7 +1,6 @@
 /* Right programs that take their time, for the deadlock detector, the status, traces and profiles. */
 #include "cases.h"
 #include <mpi-ext.h>
-#include <signal.h>
 
 enum { LONG_US = 150000 };
 static int word;
@@ -52,10 +51,7 @@ CASE(what_was_waited_on_is_freed_at_once)
 CASE(a_blocked_rank_dies_later)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    timer_t timer;
-    struct sigevent kill = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    struct itimerspec later = {.it_value.tv_nsec = 1000L * LONG_US};
-    if (rank == 1) CHECK(!timer_create(CLOCK_MONOTONIC, &kill, &timer) && !timer_settime(timer, 0, &later, NULL));
+    if (rank == 1) die_after(LONG_US);
     CHECK_CLASS(RECV(1 - rank, 0, WORLD), MPIX_ERR_PROC_FAILED);
 }
 

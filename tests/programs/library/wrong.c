@@ -276,7 +276,7 @@ THREADED_CASE(a_thread_sends_late)
     CHECK_EQ(pthread_join(thread, NULL), 0);
 }
 
-/* These three pass unless they run with --check. */
+/* These three pass without --check, which reports the first two. */
 CASE(relies_on_buffering)
 {
     SEND(NEXT, 1, WORLD);

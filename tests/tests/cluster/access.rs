@@ -3,10 +3,8 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use muster_tests::Cluster;
+use muster_tests::{Cluster, NOTHING};
 use muster_transport::net::auth::{Handshake, PREAMBLE, Party};
-
-use crate::NOTHING;
 
 /// A remote shell that keeps its arguments and its input, and then waits for the file `go`.
 const RECORDER: &str = "printf '%s\\n' \"$@\" >arguments; cat >ticket; echo >recorded

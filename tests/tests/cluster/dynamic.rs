@@ -1,6 +1,6 @@
 //! Spawning and connecting across hosts.
 
-use muster_tests::{Cluster, Job, Running, program};
+use muster_tests::{Cluster, Job, port_of, program};
 
 fn case(job: Job, file: &str, name: &str) -> Job {
     job.arg(program(&format!("dynamic/{file}"))).arg(name)
@@ -10,10 +10,6 @@ fn case(job: Job, file: &str, name: &str) -> Job {
 fn places(hosts: &[&str]) -> Vec<String> {
     let lines = hosts.iter().enumerate().map(|(rank, host)| format!("{rank} on {host}"));
     lines.flat_map(|line| [line, "passed".to_owned()]).collect()
-}
-
-fn port_of(server: &mut Running) -> String {
-    server.wait_for(" ready\n", 1).split(' ').next().unwrap().to_owned()
 }
 
 #[test]

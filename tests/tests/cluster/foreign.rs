@@ -1,8 +1,6 @@
 //! Ranks that srun or MPICH's launcher starts on several hosts.
 
-use muster_tests::{Cluster, mpich_launcher, program};
-
-use crate::{NOTHING, hellos};
+use muster_tests::{Cluster, NOTHING, hellos, mpich_launcher, program};
 
 /// What `adopted` prints when each rank is on this host.
 fn layout(hosts: &[usize]) -> Vec<String> {

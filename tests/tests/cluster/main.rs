@@ -14,15 +14,8 @@ mod starting;
 
 use muster_tests::{Cluster, HostProcess};
 
-const NOTHING: [&str; 0] = [];
-
 /// A rank that says that it runs, and then waits to be killed.
 const SLEEPER: &str = "echo ready; exec sleep 1000";
-
-/// What `hello` prints.
-fn hellos(size: usize) -> Vec<String> {
-    (0..size).map(|rank| format!("{rank} of {size}")).collect()
-}
 
 /// The process that the test started on `h0`.
 fn front(cluster: &Cluster) -> HostProcess {

@@ -1,6 +1,4 @@
-use muster_tests::{Cluster, program};
-
-use crate::hellos;
+use muster_tests::{Cluster, hellos, program};
 
 #[test]
 fn an_allocation_gives_the_hosts_and_srun_starts_them() {

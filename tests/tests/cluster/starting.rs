@@ -1,8 +1,6 @@
 use std::fs;
 
-use muster_tests::{Cluster, program};
-
-use crate::{NOTHING, hellos};
+use muster_tests::{Cluster, NOTHING, hellos, program};
 
 #[test]
 fn ranks_run_on_three_hosts_and_know_their_places() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
-use muster_tests::{Job, mpich_launcher, mpiexec, prefix, rust_example, source, tool};
+use muster_tests::{Job, mpich_launcher, mpiexec, prefix, preloadable, rust_example, tool};
 
 use super::*;
 
@@ -74,9 +74,7 @@ fn the_picture_is_the_same_from_any_launcher() {
         draw(Job::new(mpich_launcher()).args(["-n", "7"]).arg(&program), 7, "hydra") == picture
     );
 
-    let library = directory.path().join("early_thread.so");
-    let flags = ["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror", "-o"];
-    Job::new("cc").args(flags).arg(&library).arg(source("early_thread")).run().succeeded();
+    let library = preloadable("early_thread", directory.path());
     assert!(draw(Job::new(&program).env("LD_PRELOAD", library), 4, "--help") == picture);
 }
 

@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use muster_tests::{Job, Running, eventually, mpich_launcher, prefix};
+use muster_tests::{Job, eventually, mpich_launcher, port_of, prefix};
 use rustix::process::Signal;
 
 use super::*;
-
-fn port_of(server: &mut Running) -> String {
-    server.wait_for(" ready\n", 1).split(' ').next().unwrap().to_owned()
-}
 
 /// A service name that no other run has.
 fn service() -> String {

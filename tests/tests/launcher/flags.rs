@@ -1,9 +1,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use muster_tests::{Job, mpiexec, program, shell, tool};
+use muster_tests::{Job, NOTHING, mpiexec, program, shell, tool};
 
-use crate::{NOTHING, directory, host};
+use crate::{directory, host};
 
 #[test]
 fn counts_are_read_in_every_spelling() {

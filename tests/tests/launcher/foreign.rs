@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use muster_tests::{Job, eventually, mpich_launcher, open_mpi_launcher, program, tool};
+use muster_tests::{Job, eventually, hellos, mpich_launcher, open_mpi_launcher, program, tool};
 use rustix::process::Signal;
 
-use crate::{all_gone, hellos};
+use crate::all_gone;
 
 fn mpich(words: &str) -> Job {
     Job::new(mpich_launcher()).args(words.split_whitespace()).limit(Duration::from_secs(40))

@@ -1,6 +1,6 @@
-use muster_tests::{mpiexec, shell};
+use muster_tests::{NOTHING, mpiexec, shell};
 
-use crate::{NOTHING, directory, host};
+use crate::{directory, host};
 
 #[test]
 fn host_files_work_as_people_save_them() {

@@ -1,9 +1,9 @@
 use std::fs;
 use std::io::Write;
 
-use muster_tests::{mpi, mpiexec, program, shell};
+use muster_tests::{NOTHING, mpi, mpiexec, program, shell};
 
-use crate::{NOTHING, directory};
+use crate::directory;
 
 const BOTH: &str = "echo out $PMI_RANK; echo err $PMI_RANK >&2";
 

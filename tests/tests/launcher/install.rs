@@ -1,8 +1,8 @@
 use std::fs;
 
-use muster_tests::{prefix, program, shell, source};
+use muster_tests::{hellos, prefix, program, shell, source};
 
-use crate::{directory, hellos};
+use crate::directory;
 
 #[test]
 fn a_moved_install_compiles_and_runs_with_its_own_files() {
@@ -44,7 +44,7 @@ fn the_library_has_all_its_names_as_relative_links() {
     }
 }
 
-/// The variables are expanded here, since the tests must not need pkg-config itself.
+/// The shell expands the variables here. `delivery/build_systems.rs` runs pkg-config itself.
 #[test]
 fn pkg_config_files_give_working_flags_from_where_they_lie() {
     let files = directory(&[]);

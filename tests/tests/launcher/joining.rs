@@ -1,7 +1,5 @@
 use muster_bootstrap::wire::{Channel, Invitation, Reply, Request};
-use muster_tests::{Job, mpi, mpiexec, program, shell, tool};
-
-use crate::{NOTHING, hellos};
+use muster_tests::{Job, NOTHING, hellos, mpi, mpiexec, program, shell, tool};
 
 #[test]
 fn a_program_runs_alone_or_in_a_job() {

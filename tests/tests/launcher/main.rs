@@ -20,11 +20,6 @@ use std::fs;
 
 use tempfile::TempDir;
 
-/// What `hello` prints.
-fn hellos(size: usize) -> Vec<String> {
-    (0..size).map(|rank| format!("{rank} of {size}")).collect()
-}
-
 fn host() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").unwrap().trim().to_owned()
 }
@@ -58,5 +53,3 @@ fn all_gone(pids: &[i32]) -> bool {
     assert!(!pids.is_empty());
     pids.iter().all(|&pid| stat(pid).is_none_or(|fields| fields[0] == "Z"))
 }
-
-const NOTHING: [&str; 0] = [];

@@ -6,9 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use muster_tests::{Job, Running, program, shell};
-
-use crate::NOTHING;
+use muster_tests::{Job, NOTHING, Running, program, shell};
 
 /// Starts rank 0 of 2, and gives the server's end of its connection.
 fn start(change: impl FnOnce(Job) -> Job) -> (Running, UnixStream) {

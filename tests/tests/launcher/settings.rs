@@ -1,7 +1,5 @@
 use muster_bootstrap::settings::DECLARATIONS;
-use muster_tests::{Job, mpi, mpiexec, program, tool};
-
-use crate::{NOTHING, hellos};
+use muster_tests::{Job, NOTHING, hellos, mpi, mpiexec, program, tool};
 
 #[test]
 fn a_bad_value_stops_the_job_before_it_starts() {

@@ -1,21 +1,14 @@
 use std::fs;
 
-use muster_tests::{Job, mpi, program, shell, source, tool};
+use muster_tests::{Job, hellos, mpi, preloadable, program, shell, tool};
 use rustix::process::{Signal, kill_process_group};
 
-use crate::{directory, hellos, parent, pids};
+use crate::{directory, parent, pids};
 
 #[test]
 fn a_bare_host_runs_a_job_silently() {
     let files = directory(&[]);
-    let library = files.path().join("bare_host.so");
-    Job::new("cc")
-        .args(["-shared", "-fPIC", "-o"])
-        .arg(&library)
-        .arg(source("bare_host"))
-        .arg("-ldl")
-        .run()
-        .succeeded();
+    let library = preloadable("bare_host", files.path());
     let on_bare_host = |flags: &str| {
         let job = Job::new(tool("mpiexec")).args(flags.split(' ')).arg(program("hello"));
         job.env("LD_PRELOAD", &library)

@@ -1,6 +1,6 @@
-use muster_tests::{Job, prefix, shell, source, tool};
+use muster_tests::{Job, NOTHING, hellos, prefix, shell, source, tool};
 
-use crate::{NOTHING, directory, hellos};
+use crate::directory;
 
 fn flags() -> (String, String) {
     let prefix = prefix().canonicalize().unwrap().display().to_string();

@@ -128,7 +128,6 @@ fn where_ranks_may_die_finalize_reports_a_mismatch_if_none_has() {
 #[test]
 fn with_no_setting_a_ring_is_reported_in_a_few_lines_with_its_place() {
     let job = case(24, "wrong", "receive_cycle").limit(Duration::from_secs(10));
-    program("library/wrong");
     let outcome = shared(|| job.run());
     let line = outcome.exited_with(STUCK).stdout.lines().next().unwrap().replace("line ", "");
     outcome.mentioned(&[

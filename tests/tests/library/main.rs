@@ -50,7 +50,7 @@ fn passes(ranks: usize, job: Job) {
     job.run().succeeded().silently().printed(vec!["passed"; ranks]);
 }
 
-/// Runs a case that moves no messages of its own.
+/// Runs a case on the default transport alone.
 fn once(ranks: usize, program: &str, name: &str) {
     shared(|| passes(ranks, case(ranks, program, name)));
 }

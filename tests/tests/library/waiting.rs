@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use muster_tests::{Job, prefix, source, tool};
+use muster_tests::{Job, prefix, preloadable, tool};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::{alone, case, passes, shared};
@@ -54,9 +54,7 @@ fn ranks_that_outnumber_the_cgroup_quota_take_turns() {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let library = root.path().join("cpu_quota.so");
-    let compiler = Job::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library);
-    compiler.arg(source("cpu_quota")).arg("-ldl").run().succeeded();
+    let library = preloadable("cpu_quota", root.path());
     let limited = |job: Job| job.env("LD_PRELOAD", &library).env("FAKE_ROOT", root.path());
 
     let info = limited(Job::new(tool("muster")).arg("info")).run();
