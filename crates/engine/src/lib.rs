@@ -1,8 +1,8 @@
 //! What MPI's operations mean: requests, matching, communicators and collectives.
 //!
 //! An [`Engine`] is a value, whose state is in no global. It touches users' buffers and one
-//! transport. Only `idle`, `background`, `rma` and the roll call read a clock, sleep or map memory,
-//! so the simulator can step any number of engines in one thread.
+//! transport. Only `idle`, `lock`, `background`, `rma` and the roll call read a clock, sleep or map
+//! memory, so the simulator can step any number of engines in one thread.
 
 mod background;
 mod buffer;

@@ -125,7 +125,7 @@ impl Buffer {
         unsafe { self.cursor_for(offset, bytes).unpack(self.base, bytes.base, bytes.count) }
     }
 
-    /// Whether both are the same items in the same place.
+    /// Whether both have the same base, as the operands of a call in place do.
     pub(crate) fn is(&self, other: &Self) -> bool {
         self.base == other.base
     }

@@ -2,6 +2,7 @@
 //!
 //! Ranks and tags are the caller's to check: a rank outside its group is a panic here.
 
+mod arrival;
 mod buffered;
 mod compound;
 mod matching;
@@ -15,12 +16,12 @@ mod spares;
 mod unwanted;
 mod wire;
 
+pub(crate) use arrival::{Arrival, Envelope};
 pub use buffered::{BSEND_OVERHEAD, SendPool};
 pub use compound::SendRecv;
 pub(crate) use matching::{Key, Posted, Unexpected};
 pub(crate) use peer::{Peers, allowance_of};
 pub use probe::Message;
-pub(crate) use receive::{Arrival, Envelope};
 pub(crate) use send::Manner;
 pub(crate) use spares::Spares;
 pub use wire::Purpose;

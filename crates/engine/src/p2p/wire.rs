@@ -157,10 +157,10 @@ impl Header {
 /// What a frame is for, as an observer of a transport may want to know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// It begins a message of a collective.
+    /// It begins a message of a collective, or of any other class than the user's.
     Collective,
     Revocation,
-    /// It serves an agreement, or the release of its records.
+    /// Any other notice: of an agreement, of the release of its records, or of parting.
     Agreement,
     Other,
 }
