@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use muster_engine::{Buffer, Comm};
 
+use crate::arrangement::Arrangement;
 use crate::direct::Transfer;
 use crate::domains::Domains;
 use crate::error::require;
-use crate::file::Arrangement;
 use crate::hints::Switch;
 use crate::plan::{Plan, Setting, Share};
 use crate::two_phase::{TwoPhase, stop_on_error};

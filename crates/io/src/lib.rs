@@ -4,6 +4,7 @@
 //! runs everything else on files of its own.
 
 mod access;
+mod arrangement;
 mod coverage;
 mod direct;
 mod disk;

@@ -14,7 +14,7 @@ use crate::Result;
 pub struct Stage(Vec<MaybeUninit<u8>>);
 
 impl Stage {
-    /// At least `len` bytes. Those that it gave before are gone if it has had to grow.
+    /// Room for `len` bytes. Those that it gave before are gone if it has had to grow.
     pub fn bytes(&mut self, len: usize) -> Result<Buffer> {
         if len > self.0.capacity() {
             self.0 = Vec::new();

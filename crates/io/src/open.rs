@@ -7,9 +7,9 @@ use std::sync::Arc;
 use muster_engine::coll::Collective;
 use muster_engine::{Comm, Engine, Role};
 
+use crate::arrangement::Arrangement;
 use crate::disk::{Disk, failure};
 use crate::error::require;
-use crate::file::Arrangement;
 use crate::shared::SharedPointer;
 use crate::verdict::{agree, first_bytes};
 use crate::{Class, Error, File, FileSystem, Hints, Kind, OpenFlags, Result, layout};
