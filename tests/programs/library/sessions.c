@@ -128,6 +128,32 @@ BARE_CASE(finalizing_ends_the_sends_that_were_let_go)
     memset(data, 0, MIB);
 }
 
+/* Only a communicator that is derived from the session finds the session's buffer. */
+BARE_CASE(groups_of_windows_and_files_keep_their_session)
+{
+    MPI_Session session = open_session();
+    MPI_Comm parent = comm_of(everyone(session), "parent");
+    MPI_Group groups[2];
+    MPI_Win win;
+    MPI_File file;
+    MPI_Session_attach_buffer(session, MPI_BUFFER_AUTOMATIC, 0);
+    CHECK_OK(MPI_Win_create_dynamic(MPI_INFO_NULL, parent, &win));
+    CHECK_OK(MPI_File_open(parent, "/proc/self/exe", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
+    MPI_Win_get_group(win, &groups[0]);
+    MPI_File_get_group(file, &groups[1]);
+    for (int i = 0, got = -1; i < 2; i++) {
+        MPI_Comm comm = comm_of(groups[i], "child");
+        CHECK_OK(MPI_Bsend(&i, 1, MPI_INT, 0, 0, comm));
+        MPI_Recv(&got, 1, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+        CHECK_EQ(got, i);
+        MPI_Comm_free(&comm);
+    }
+    MPI_File_close(&file);
+    MPI_Win_free(&win);
+    MPI_Comm_free(&parent);
+    MPI_Session_finalize(&session);
+}
+
 static int heard;
 
 static void note(MPI_Session *session, int *code, ...)

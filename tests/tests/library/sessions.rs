@@ -9,6 +9,7 @@ cases! {
         one_outlasts_the_world: everywhere [2];
         groups_make_communicators: everywhere [5];
         finalizing_ends_the_sends_that_were_let_go: everywhere [2];
+        groups_of_windows_and_files_keep_their_session: once [1];
         an_exit_handler_closes_the_last: once [2];
         mistakes_reach_the_sessions_handler: once [1];
     }

@@ -36,12 +36,12 @@ pub fn comm_remote_size(comm: CommArg, size: Out<c_int>) -> Result {
 
 pub fn comm_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
     let comm = comm::local(comm)?;
-    group.put(group::adopt_in(comm.group().clone(), comm::session(&comm).cloned())?)
+    group.put(group::adopt(comm.group().clone(), comm::session(&comm).cloned())?)
 }
 
 pub fn comm_remote_group(comm: CommArg, group: Out<MPI_Group>) -> Result {
     let comm = comm::inter(comm)?;
-    group.put(group::adopt_in(comm.peers().clone(), comm::session(&comm).cloned())?)
+    group.put(group::adopt(comm.peers().clone(), comm::session(&comm).cloned())?)
 }
 
 pub fn comm_test_inter(comm: CommArg, flag: Out<c_int>) -> Result {

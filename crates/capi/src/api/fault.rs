@@ -17,7 +17,8 @@ pub fn x_comm_is_revoked(comm: CommArg, flag: Out<c_int>) -> Result {
 }
 
 pub fn x_comm_get_failed(comm: CommArg, failedgrp: Out<MPI_Group>) -> Result {
-    failedgrp.put(group::adopt(engine().failed(&*comm::hold(comm)?))?)
+    let comm = comm::hold(comm)?;
+    failedgrp.put(group::adopt(engine().failed(&comm), comm::session(&comm).cloned())?)
 }
 
 pub fn x_comm_ack_failed(comm: CommArg, num_to_ack: Arg<c_int>, num_acked: Out<c_int>) -> Result {
@@ -32,8 +33,9 @@ pub fn x_comm_failure_ack(comm: CommArg) -> Result {
 
 pub fn x_comm_failure_get_acked(comm: CommArg, failedgrp: Out<MPI_Group>) -> Result {
     let comm = comm::hold(comm)?;
-    let acknowledged = engine().ack_failed(&comm, 0);
-    failedgrp.put(group::adopt(engine().failed(&comm).include(0..acknowledged as i64)?)?)
+    let count = engine().ack_failed(&comm, 0);
+    let acknowledged = engine().failed(&comm).include(0..count as i64)?;
+    failedgrp.put(group::adopt(acknowledged, comm::session(&comm).cloned())?)
 }
 
 pub fn x_comm_agree(comm: CommArg, flag: Out<c_int>) -> Result {

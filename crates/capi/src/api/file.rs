@@ -80,6 +80,7 @@ pub fn file_open(
     fh.put(file::adopt(
         block_on(File::open(engine(), Arc::new(Posix), &comm, opening))?,
         amode.get(),
+        comm::session(&comm).cloned(),
     )?)
 }
 
@@ -121,7 +122,8 @@ pub fn file_sync(fh: FileArg) -> Result {
 }
 
 pub fn file_get_group(fh: FileArg, group: Out<MPI_Group>) -> Result {
-    group.put(group::adopt(file::get(fh)?.file.group().clone())?)
+    let object = file::get(fh)?;
+    group.put(group::adopt(object.file.group().clone(), object.session.clone())?)
 }
 
 pub fn file_get_amode(fh: FileArg, amode: Out<c_int>) -> Result {

@@ -44,7 +44,7 @@ pub fn group_compare(group1: GroupArg, group2: GroupArg, result: Out<c_int>) -> 
 }
 
 fn derive(group: Group, parents: &[GroupArg], newgroup: Out<MPI_Group>) -> Result {
-    newgroup.put(group::adopt_in(group, parents.iter().find_map(|&it| group::session(it)))?)
+    newgroup.put(group::adopt(group, parents.iter().find_map(|&it| group::session(it)))?)
 }
 
 pub fn group_union(group1: GroupArg, group2: GroupArg, newgroup: Out<MPI_Group>) -> Result {

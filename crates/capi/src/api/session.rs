@@ -106,7 +106,7 @@ pub fn group_from_session_pset(
 ) -> Result {
     newgroup.set(MPI_GROUP_NULL);
     let session = Some(session::get(session)?);
-    newgroup.put(group::adopt_in(process_set(pset_name)?.clone(), session)?)
+    newgroup.put(group::adopt(process_set(pset_name)?.clone(), session)?)
 }
 
 /// Gives the communicator that `make` returns for the string tag what the arguments ask for.

@@ -55,8 +55,8 @@ fn memory(base: Output, size: Arg<MPI_Aint>) -> Result<Buffer> {
     memory.map_err(|error| error!(MPI_ERR_ARG, "{}", error.0.message))
 }
 
-fn adopt(made: Window, hints: &Info, win: Out<MPI_Win>) -> Result {
-    let handle = window::adopt(made)?;
+fn adopt(made: Window, parent: &muster_engine::Comm, hints: &Info, win: Out<MPI_Win>) -> Result {
+    let handle = window::adopt(made, comm::session(parent).cloned())?;
     keep_hints(&WINDOWS.find(handle).expect("it is new"), hints, &HINTS);
     win.put(handle)
 }
@@ -73,6 +73,7 @@ pub fn win_create(
     let (comm, hints) = (comm::intra(comm)?, info::hints(hints)?);
     adopt(
         window::create(&comm, &memory(base, size)?, unit(disp_unit)?, runtime::get().means())?,
+        &comm,
         &hints,
         win,
     )
@@ -81,7 +82,7 @@ pub fn win_create(
 pub fn win_create_dynamic(hints: Arg<MPI_Info>, comm: CommArg, win: Out<MPI_Win>) -> Result {
     win.set(MPI_WIN_NULL);
     let (comm, hints) = (comm::intra(comm)?, info::hints(hints)?);
-    adopt(Window::create_dynamic(engine(), &comm)?, &hints, win)
+    adopt(Window::create_dynamic(engine(), &comm)?, &comm, &hints, win)
 }
 
 macro_rules! allocators {
@@ -123,7 +124,7 @@ fn allocate(
     };
     let made = Window::allocate(engine(), &comm, allocation, runtime::get().means())?;
     baseptr.set(made.part(comm.rank()).0.cast());
-    adopt(made, &hints, win)
+    adopt(made, &comm, &hints, win)
 }
 
 pub fn win_shared_query<N: Int>(
@@ -167,7 +168,9 @@ pub fn win_free(win: Out<MPI_Win>) -> Result {
 }
 
 pub fn win_get_group(win: WinArg, group: Out<MPI_Group>) -> Result {
-    group.put(group::adopt(window::get(win)?.comm().group().clone())?)
+    let window = window::get(win)?;
+    let session = window::extras(&window).session.clone();
+    group.put(group::adopt(window.comm().group().clone(), session)?)
 }
 
 pub fn win_set_name(win: WinArg, name: Text) -> Result {

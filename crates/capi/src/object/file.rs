@@ -12,6 +12,7 @@ use super::datarep::{Converted, Datarep};
 use super::errhandler::Handler;
 use super::info;
 use super::recipe::Ingredient;
+use super::session::Ancestor;
 use super::status::StatusOut;
 use crate::abi::*;
 use crate::arg::Arg;
@@ -30,6 +31,7 @@ pub struct Object {
     pub file: Arc<File>,
     pub handle: MPI_File,
     pub amode: c_int,
+    pub session: Ancestor,
     handler: Mutex<Handler>,
     pub view: Mutex<Arc<Seen>>,
     /// A split collective that has begun.
@@ -52,12 +54,12 @@ pub struct Seen {
     pub datarep: Datarep,
 }
 
-pub fn adopt(file: Arc<File>, amode: c_int) -> Result<MPI_File> {
+pub fn adopt(file: Arc<File>, amode: c_int, session: Ancestor) -> Result<MPI_File> {
     let [etype, filetype] = [MPI_BYTE; 2].map(Ingredient::Predefined);
     let view = Seen { etype, filetype, datarep_name: "native".into(), datarep: Datarep::Native };
     let (view, handler) = (Arc::new(view).into(), DEFAULT_HANDLER.lock().clone().into());
     let (split, orphans) = Default::default();
-    let make = |handle| Object { file, handle, amode, handler, view, split, orphans };
+    let make = |handle| Object { file, handle, amode, session, handler, view, split, orphans };
     FILES.insert_with(|handle| make(handle).into())
 }
 

@@ -22,10 +22,6 @@ pub fn session(handle: Arg<MPI_Group>) -> Ancestor {
     GROUPS.find(handle.get())?.1.clone()
 }
 
-pub fn adopt(group: Group) -> Result<MPI_Group> {
-    adopt_in(group, None)
-}
-
-pub fn adopt_in(group: Group, session: Ancestor) -> Result<MPI_Group> {
+pub fn adopt(group: Group, session: Ancestor) -> Result<MPI_Group> {
     if group.size() == 0 { Ok(MPI_GROUP_EMPTY) } else { GROUPS.insert((group, session)) }
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::attribute::Attributes;
 use super::errhandler::Handler;
 use super::info::Info;
+use super::session::Ancestor;
 use crate::abi::*;
 use crate::arg::Arg;
 use crate::callback::Opaque;
@@ -27,6 +28,7 @@ pub struct Extras {
     pub name: Mutex<Vec<u8>>,
     pub hints: Mutex<Info>,
     pub attributes: Attributes,
+    pub session: Ancestor,
     /// The predefined attributes.
     base: Opaque,
     size: MPI_Aint,
@@ -59,7 +61,7 @@ pub fn extras(window: &Window) -> &Extras {
     Extras::of(window.comm()).expect("a window was adopted")
 }
 
-pub fn adopt(window: Window) -> Result<MPI_Win> {
+pub fn adopt(window: Window, session: Ancestor) -> Result<MPI_Win> {
     let (base, size, disp_unit) = window.part(window.comm().rank());
     let flavor = match window.flavor() {
         Flavor::Create => MPI_WIN_FLAVOR_CREATE,
@@ -75,6 +77,7 @@ pub fn adopt(window: Window) -> Result<MPI_Win> {
             name: Mutex::default(),
             hints: Mutex::default(),
             attributes: Attributes::default(),
+            session,
             base: Opaque(base.cast()),
             size: size as MPI_Aint,
             disp_unit: disp_unit.try_into().unwrap_or(MPI_UNDEFINED),

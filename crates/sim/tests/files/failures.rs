@@ -185,7 +185,7 @@ fn no_call_waits_for_ranks_that_have_turned_to_recovery() {
                     }
                     engine.join(revoking).await.unwrap();
                     let rest = engine.shrink(&comm).await.unwrap();
-                    assert!(rest.context() != u64::MAX);
+                    assert!(rest.group().contains(rank.process));
                     if let Ok(file) = file {
                         assert!(file.close().await.is_ok() || !revokes);
                     }

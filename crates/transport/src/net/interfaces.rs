@@ -233,7 +233,7 @@ pub fn listen(addresses: &[Address], ports: PortRange) -> io::Result<TcpListener
         }
     }
     let message = format!(
-        "no port of MUSTER_PORTS={ports} is free; each rank and daemon on a host needs its own"
+        "no port of MUSTER_PORTS={ports} is free; each rank on a host needs its own, as does mpiexec"
     );
     Err(io::Error::new(io::ErrorKind::AddrInUse, message))
 }
