@@ -55,7 +55,16 @@ impl State {
     fn poll_request(&mut self, index: u32, context: &Context<'_>) -> Poll<Outcome> {
         let outcome = self.take_or_give_up(index);
         if outcome.is_none() {
-            self.requests[index].waiter = task_of(context);
+            let request = &mut self.requests[index];
+            request.waiter = task_of(context);
+            // Among ranks that take turns, some may have sent for their next call already, and
+            // those messages would be copied twice.
+            if self.is_one_crowd
+                && request.region.len() > self.small
+                && let Some(peer) = request.key.peer()
+            {
+                self.transport.favour(peer);
+            }
         }
         outcome.map_or(Poll::Pending, Poll::Ready)
     }

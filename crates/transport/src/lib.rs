@@ -123,6 +123,9 @@ pub trait Transport: Send {
     /// The next event, taking peers in turn.
     fn receive(&mut self) -> Option<Event<'_>>;
 
+    /// Asks for the frames of `peer` to be looked at first.
+    fn favour(&mut self, _peer: Process) {}
+
     /// Whether [`Self::read_direct`] and [`Self::write_direct`] are worth trying on `peer`.
     fn is_direct(&mut self, peer: Process) -> bool;
 

@@ -176,17 +176,22 @@ impl SharedMemory {
         sent
     }
 
+    /// Gives back the room that the current reader owes. No other reader owes any.
+    #[inline(always)]
+    fn release(&mut self) {
+        if let Some((from, reader)) = self.readers.get_mut(self.turn)
+            && reader.release()
+        {
+            self.segment.mailbox(*from).bell.ring();
+        }
+    }
+
     /// Gives back room, and moves on to another reader unless the current one may stay.
     #[inline(never)]
     fn look_round(&mut self) -> Option<Event<'_>> {
-        let mut stays = false;
-        if let Some((from, reader)) = self.readers.get_mut(self.turn) {
-            if reader.release() {
-                self.segment.mailbox(*from).bell.ring();
-            }
-            stays = self.burst < BURST && reader.is_ready();
-        }
-        if !stays {
+        self.release();
+        let is_ready = self.readers.get(self.turn).is_some_and(|(_, reader)| reader.is_ready());
+        if self.burst >= BURST || !is_ready {
             if let Some(dead) = self.heed_news() {
                 return Some(Event::Died(dead));
             }
@@ -352,6 +357,14 @@ impl Transport for SharedMemory {
             self.take_frame()
         } else {
             self.look_round()
+        }
+    }
+
+    fn favour(&mut self, peer: Process) {
+        // The burst goes on, so that the others still get their turns.
+        if let Some(turn) = self.readers.iter().position(|&(from, _)| from == peer) {
+            self.release();
+            self.turn = turn;
         }
     }
 
