@@ -50,6 +50,20 @@ fn a_flood_from_one_peer_does_not_starve_another() {
 }
 
 #[test]
+fn a_favoured_peer_comes_first_but_starves_no_other() {
+    let (_file, [mut a, mut b, mut c]) = ranks(false);
+    while send(&mut a, C, b"flood") {}
+    assert!(send(&mut b, C, b"first") && send(&mut b, C, b"second"));
+    assert!(c.receive() == frame(B, b"first"));
+    c.favour(A);
+    assert_eq!(c.receive(), frame(A, b"flood"));
+    assert!((0..BURST).any(|_| {
+        c.favour(A);
+        c.receive() == frame(B, b"second")
+    }));
+}
+
+#[test]
 fn frames_room_and_deaths_ring_the_bell() {
     let (file, [mut a, mut b]) = ranks(false);
     let (bell_a, bell_b) = (a.doorbell(), b.doorbell());
