@@ -63,6 +63,13 @@ static void bounce(int count, MPI_Datatype type) {
 
 static void pingpong(void) { bounce(bytes, MPI_BYTE); }
 
+/* A ping-pong of bytes that have just been written, as a program's mostly are. */
+static void rewrite(void) {
+    static unsigned char round;
+    if (bytes > 1) memset(out + 1, ++round, (size_t)bytes - 1);
+    pingpong();
+}
+
 static void vector(void) { bounce(1, strided); }
 
 static void mprobe(void) {
@@ -326,6 +333,7 @@ static const struct kernel {
     {"spawn", spawn, 1, 1, 0},            {"attach", attach, 1, 1, 1},
     {"socket", socket_pingpong, 2, 1, 1}, {"turns", turns, 1, 1, 0},
     {"relay", relay, 2, 1, 1},            {"trade", trade, 1, 2, 1},
+    {"rewrite", rewrite, 2, 1, 1},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif

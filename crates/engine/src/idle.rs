@@ -28,6 +28,8 @@ const SHUN_YIELDING: u32 = 16;
 const CROWDED_AWAKE: Duration = Duration::from_millis(1);
 /// Likewise while they do not, as under a cgroup quota. They then use up time that the others need.
 const QUOTA_AWAKE: Duration = Duration::from_micros(200);
+/// About two switches between processes.
+const LINGER: Duration = Duration::from_micros(6);
 /// Polls between arming the bell and sleeping, in which a frame that did not ring becomes visible.
 /// The first nap bounds the delay of one that takes longer: see [`Doorbell`].
 const ARMED_SPINS: u32 = 16;
@@ -145,6 +147,17 @@ impl Patience {
     pub fn give_turn(&self) -> bool {
         let now = (self.crowded && !self.awake.is_zero()).then(|| self.epoch.elapsed());
         now.filter(|&now| !self.shuns_yielding(now)).map(|now| self.yield_at(now)).is_some()
+    }
+
+    /// Gives the ranks on this CPU one turn, and then spins for those on others. A second yield would
+    /// cost a second turn each, though they wait for this rank.
+    pub fn linger(&self, mut is_ready: impl FnMut() -> bool) {
+        if !is_ready() && self.give_turn() {
+            let since = Instant::now();
+            while !is_ready() && since.elapsed() < LINGER {
+                std::hint::spin_loop();
+            }
+        }
     }
 
     /// Yields, at the time `now`, and learns from how long that takes.

@@ -55,12 +55,13 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     unsafe { from.copy_to_nonoverlapping(to, len) }
 }
 
-/// Copies four quarters side by side, so that four of the CPU's prefetchers are at work and not one.
-/// It also avoids `rep movsb`, which on Zen 3 is ten times slower between some pairs of addresses.
+/// Copies two halves side by side, so that two of the CPU's prefetchers are at work. More lanes
+/// crowd the sets of its nearest cache. It also avoids `rep movsb`, which on Zen 3 is ten times
+/// slower between some pairs of addresses.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn copy_in_lanes(from: *const u8, to: *mut u8, len: usize) {
-    const LANES: usize = 4;
+    const LANES: usize = 2;
     const STEP: usize = 128;
     let head = to.addr().wrapping_neg() % 64;
     let lane = (len - head) / (LANES * STEP) * STEP;

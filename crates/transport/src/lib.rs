@@ -22,8 +22,8 @@ use std::{fmt, io};
 use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
-pub use shm::Board;
 pub use shm::cache::will_read;
+pub use shm::{Board, Burst};
 pub use signals::without_signals;
 
 /// A process that this one can reach, itself included. In its own world it is the rank.
@@ -123,6 +123,11 @@ pub trait Transport: Send {
     /// The next event, taking peers in turn.
     fn receive(&mut self) -> Option<Event<'_>>;
 
+    /// A quicker way to some of the frames that [`Self::receive`] would give next.
+    fn burst(&mut self) -> Option<Burst<'_>> {
+        None
+    }
+
     /// Asks for the frames of `peer` to be looked at first.
     fn favour(&mut self, _peer: Process) {}
 
@@ -135,7 +140,8 @@ pub trait Transport: Send {
     }
 
     /// Whether `len` bytes move faster as frames, with both ends copying at once, than directly.
-    fn favours_frames(&mut self, _peer: Process, _len: usize) -> bool {
+    /// They are a repeat if they seem to be those that `peer` sent last.
+    fn favours_frames(&mut self, _peer: Process, _len: usize, _is_repeat: bool) -> bool {
         false
     }
 

@@ -217,3 +217,45 @@ CASE(all_of_many)
         CHECK(got[tag] == tag + 5 && requests[tag] == MPI_REQUEST_NULL);
     }
 }
+
+/* Messages that come in the order of their requests, with one unusual receive or message among them.
+ * In all they are many times the credit, which must come back or a send would block. */
+CASE(all_in_order)
+{
+    enum { MANY = 100, ODD = 45, ROUNDS = 5000 };
+    enum { SHORT, LONG, CUT, GAPS, WILDCARD, BYSTANDER, OTHER_TAG, OTHER_COMM, KINDS };
+    MPI_Request requests[MANY], bystander;
+    MPI_Status statuses[MANY];
+    MPI_Datatype gaps;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &gaps);
+    MPI_Type_commit(&gaps);
+    return_errors();
+    for (int round = 0; round < ROUNDS; round++) {
+        int kind = round % KINDS, got[MANY][20] = {{0}}, extra = 0;
+        int room = kind == LONG ? 20 : 2, sent = kind == SHORT ? 1 : kind == CUT ? 3 : room;
+        for (int i = 0; i < MANY; i++) {
+            int odd = i == ODD, tag = odd && kind == WILDCARD ? MPI_ANY_TAG : i;
+            if (odd && kind == BYSTANDER) MPI_Irecv(&extra, 1, MPI_INT, 0, i, WORLD, &bystander);
+            if (odd && kind == GAPS) MPI_Irecv(got[i], 1, gaps, 0, i, WORLD, &requests[i]);
+            else MPI_Irecv(got[i], room, MPI_INT, 0, tag, WORLD, &requests[i]);
+        }
+        MPI_Comm comm = kind == OTHER_COMM ? MPI_COMM_SELF : WORLD;
+        int tag = kind == OTHER_TAG ? MANY : ODD;
+        for (int i = 0; i < MANY; i++) {
+            if (i == ODD && kind >= BYSTANDER) MPI_Send(&(int){-1}, 1, MPI_INT, 0, tag, comm);
+            MPI_Send((int[20]){round, i, 7}, i == ODD ? sent : room, MPI_INT, 0, i, WORLD);
+        }
+        CHECK_CLASS(MPI_Waitall(MANY, requests, statuses), kind == CUT ? MPI_ERR_IN_STATUS : MPI_SUCCESS);
+        for (int i = 0; i < MANY; i++) {
+            int odd = i == ODD, is_short = odd && kind == SHORT;
+            CHECK_STATUS(statuses[i], 0, i, is_short ? 4 : 4 * room);
+            CHECK(got[i][0] == round && requests[i] == MPI_REQUEST_NULL);
+            CHECK_EQ(got[i][1], is_short || (odd && kind == GAPS) ? 0 : i);
+            CHECK_EQ(got[i][2], kind == LONG ? 7 : odd && kind == GAPS ? i : 0);
+        }
+        if (kind == BYSTANDER) MPI_Wait(&bystander, MPI_STATUS_IGNORE);
+        if (kind > BYSTANDER) MPI_Recv(&extra, 1, MPI_INT, 0, tag, comm, MPI_STATUS_IGNORE);
+        CHECK_EQ(extra, kind >= BYSTANDER ? -1 : 0);
+    }
+    MPI_Type_free(&gaps);
+}

@@ -19,6 +19,7 @@ cases! {
         some: once [1];
         all: once [1];
         all_of_many: once [1];
+        all_in_order: once [1];
         generalized: once [1];
         generalized_with_errors: once [1];
     }

@@ -84,7 +84,9 @@ impl FromStr for Row {
             _ => bail!("a row is [tcp/]KERNEL:BYTES[:RANKS]"),
         };
         let section = match kernel {
-            "pingpong" | "mprobe" | "stream" | "vector" | "posted" => Section::PointToPoint,
+            "pingpong" | "rewrite" | "mprobe" | "stream" | "vector" | "posted" => {
+                Section::PointToPoint
+            }
             "write" | "read" => Section::Files,
             "line" | "memcpy" | "relay" | "trade" | "attach" | "socket" | "turns" => {
                 Section::Hardware

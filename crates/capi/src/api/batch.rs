@@ -250,8 +250,8 @@ pub fn waitall(count: Arg<c_int>, handles: Handles, statuses: StatusArg) -> Resu
     let (slots, statuses) = (handles.array(len)?, StatusesOut::new(statuses, len)?);
     let mut index = 0;
     while index < len {
-        let plain = |index| Some((as_plain(batch.handles.get(index).get())?, index));
-        index += engine().take_successes((index..len).map_while(plain), |index, found| {
+        let plain = move |index| as_plain((index < len).then(|| slots.0.get(index))?.get());
+        index = engine().take_successes(index, plain, move |index, found| {
             slots.set(index, MPI_REQUEST_NULL);
             statuses.at(index).set(found);
             statuses.at(index).set_error(MPI_SUCCESS);

@@ -53,6 +53,18 @@ impl Region {
         self.cursor.is_none().then(|| self.start.expose_provenance() as u64)
     }
 
+    /// A number that is likely to differ for other bytes, or for these once they are rewritten. It
+    /// reads only a few.
+    pub fn sample(&mut self) -> u64 {
+        let Some((address, last)) = self.address().zip(self.len.checked_sub(8)) else { return 0 };
+        // Odd fractions, so that they do not all fall on the edge of a grid.
+        [3, 7, 11, 16].into_iter().fold(address, |sample, part| {
+            let mut word = [0; 8];
+            self.read((last / 19 * part) & !7, &mut word);
+            sample.rotate_left(13) ^ u64::from_ne_bytes(word)
+        })
+    }
+
     /// The cursor, if one is needed, placed for a copy of `len` bytes at `offset`.
     #[inline]
     fn cursor(&mut self, offset: usize, len: usize) -> Option<&mut Cursor> {
@@ -185,5 +197,26 @@ impl Region {
         let local = self.direct(&(0..len)).expect("room is offered only for bytes with no gaps");
         // SAFETY: the range is in this region, whose request ends only on the transport's word.
         unsafe { transport.place(peer, send, landing, local, len) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_tells_rewritten_bytes_and_other_places_apart() {
+        let sample =
+            |it: &mut [u8]| Region::new(&Buffer::bytes(it.as_mut_ptr(), it.len())).sample();
+        let mut bytes = vec![0; 100_000];
+        for len in (8..200).chain([99_999]) {
+            let before = sample(&mut bytes[..len]);
+            assert_eq!(sample(&mut bytes[..len]), before);
+            assert_ne!(sample(&mut bytes[1..=len]), before);
+            bytes[..len].fill(1);
+            assert_ne!(sample(&mut bytes[..len]), before);
+            bytes.fill(0);
+        }
+        assert_eq!(sample(&mut bytes[..7]), 0);
     }
 }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::{Call, Levels, Reduction, Signature};
 use crate::buffer::Scratch;
 use crate::p2p::{Class, Key, Manner, Presence};
+use crate::request::Phase;
 use crate::state::State;
 use crate::{Buffer, Comm, Engine, Error, Group, Process, Result};
 
@@ -152,6 +153,17 @@ impl<'a> Exchange<'a> {
         let is_free = self.attentive && self.pending.is_empty();
         if !is_free || self.engine.receive_next(self.key(from), self.signature, buffer).is_none() {
             self.post_recv(from, buffer);
+        }
+    }
+
+    /// Begins the wait of a rank for which all others wait in turn, among too few CPUs.
+    pub(super) fn linger(&self) {
+        let have_ended = |state: &mut State| {
+            (0..self.size).all(|_| state.receive_event());
+            self.pending.iter().all(|&index| state.requests[index].phase == Phase::Done)
+        };
+        if self.attentive {
+            self.engine.patience.linger(|| self.engine.with(have_ended));
         }
     }
 

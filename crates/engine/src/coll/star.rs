@@ -43,6 +43,7 @@ pub(super) async fn barrier(x: &mut Exchange<'_>) {
         return x.sendrecv(0, &nothing, 0, &nothing).await;
     }
     (1..x.size).for_each(|rank| x.post_recv(x.member(rank), &nothing));
+    x.linger();
     x.wait().await;
     spread(x, &nothing);
     x.wait().await;
@@ -62,6 +63,7 @@ pub(super) async fn allreduce(
     let all = x.scratch.several_like(recv, recv.count(), x.size)?;
     (1..x.size).for_each(|rank| x.post_recv(x.member(rank), &all[rank]));
     all[0].copy_from(send);
+    x.linger();
     x.wait().await;
     recv.copy_from(combine_all(x, op, &all));
     spread(x, recv);

@@ -54,6 +54,8 @@ pub(super) struct Announcement {
     pub send: u32,
     pub address: u64,
     pub presence: Presence,
+    /// The sender's last announcement seems to have been of the same bytes.
+    pub is_repeat: bool,
 }
 
 pub(super) enum Body {

@@ -171,6 +171,21 @@ impl Posted {
         self.recent.0.push_back((pattern, request));
     }
 
+    /// Whether this receive is the oldest of all, and accepts `envelope`.
+    #[inline(always)]
+    pub fn begins_with(&self, request: u32, envelope: Key) -> bool {
+        let fits = |&(pattern, first): &(Key, u32)| {
+            first == request && (pattern == envelope || pattern.accepts(envelope))
+        };
+        self.index.ends.is_empty() && self.recent.0.front().is_some_and(fits)
+    }
+
+    /// Removes the receive that it [begins with](Self::begins_with).
+    #[inline(always)]
+    pub fn remove_first(&mut self) {
+        self.recent.0.pop_front();
+    }
+
     /// Removes the oldest receive that accepts `envelope`.
     #[inline(always)]
     pub fn take(&mut self, envelope: Key) -> Option<u32> {

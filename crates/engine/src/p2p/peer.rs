@@ -61,6 +61,8 @@ pub(super) struct Peer {
     /// It goes back once there is more than this.
     pub most_owed: usize,
     pub incoming: Incoming,
+    /// That of its last announcement.
+    pub sample: u64,
     /// What has come of the next notice.
     pub notice: SmallVec<[u8; MIN_FRAGMENT]>,
     pub dead: bool,

@@ -231,9 +231,12 @@ impl State {
         match header.kind {
             Kind::Announce => {
                 let envelope = Envelope::new(from, &header, len, serial);
-                let Transfer { send, address, .. } = transfer;
+                let Transfer { send, address, offset: sample, .. } = transfer;
                 let presence = try_transmute!(header.number).unwrap_or_default();
-                let announcement = Announcement { send, address, presence };
+                // Compared here, since valgrind would blame the sender for bytes that it never set.
+                let is_repeat =
+                    std::mem::replace(&mut self.peers.get(from).sample, sample) == sample;
+                let announcement = Announcement { send, address, presence, is_repeat };
                 if let Some(receive) = self.posted.take(envelope.key) {
                     self.bind(envelope, receive);
                     self.fetch(envelope, announcement, receive);
@@ -275,7 +278,7 @@ impl State {
     /// Gets the data of an announced message: by a direct copy if it can, and from both ends at
     /// once if the sender is only waiting anyway.
     fn fetch(&mut self, envelope: Envelope, announcement: Announcement, receive: u32) {
-        let Announcement { send, address, presence } = announcement;
+        let Announcement { send, address, presence, is_repeat } = announcement;
         let from = envelope.key.process();
         let request = &mut self.requests[receive];
         let wanted = request.status.bytes;
@@ -291,7 +294,8 @@ impl State {
         let local = request.region.address().filter(|_| {
             wanted >= self.config.direct_threshold
                 && address != 0
-                && (presence == Presence::Absent || !self.transport.favours_frames(from, wanted))
+                && (presence == Presence::Absent
+                    || !self.transport.favours_frames(from, wanted, is_repeat))
                 && self.transport.is_direct(from)
         });
         let shared = local.filter(|_| presence == Presence::Idle && wanted > 1);
@@ -340,11 +344,17 @@ impl State {
         self.send_control(key.process(), Kind::Recalled, recall);
     }
 
-    /// Returns an eager message's credit, a quarter of the allowance at a time.
+    /// Returns an eager message's credit.
     #[inline(always)]
     pub(super) fn repay(&mut self, to: Process, size: usize) {
+        self.return_credit(to, cost(size));
+    }
+
+    /// A quarter of the allowance at a time.
+    #[inline(always)]
+    pub(super) fn return_credit(&mut self, to: Process, credit: usize) {
         let peer = self.peers.get(to);
-        peer.owed += cost(size);
+        peer.owed += credit;
         if peer.owed > peer.most_owed {
             let len = std::mem::take(&mut peer.owed) as u64;
             self.send_control(to, Kind::Credit, Transfer { len, ..Transfer::default() });

@@ -221,7 +221,9 @@ impl State {
         }
         let header = envelope(Kind::Announce, key, comm, request.presence as u32);
         let address = request.region.address().unwrap_or(0);
-        let transfer = Transfer { send, len: size as u64, address, ..Transfer::default() };
+        let helps = request.presence != Presence::Absent;
+        let offset = if helps { self.requests[send].region.sample() } else { 0 };
+        let transfer = Transfer { send, len: size as u64, address, offset, receive: 0 };
         let sent = self.emit(to, header, transfer.as_bytes());
         if sent {
             self.requests[send].phase = Phase::Announced;

@@ -1,6 +1,8 @@
 //! The commonest sends and receives, with results that stay in registers. Where anything is
 //! unusual or wrong they give `None`, having at most made some progress.
 
+use super::peer::cost;
+use super::wire::{Header, Kind};
 use super::{Arrival, Class, Envelope, Key};
 use crate::coll::Signature;
 use crate::engine::BATCH;
@@ -98,6 +100,46 @@ impl State {
         self.repay(envelope.key.process(), envelope.size);
         Ok(envelope.status(envelope.size))
     }
+
+    /// [`Engine::take_successes`] for as long as each request is the oldest receive, and the next
+    /// frame is its whole message.
+    #[inline(never)]
+    fn receive_burst(
+        &mut self,
+        first: usize,
+        request_at: impl Fn(usize) -> Option<RequestId>,
+        report: impl Fn(usize, Status),
+    ) -> usize {
+        let Some(mut burst) = self.transport.burst().filter(|_| self.observer.is_none()) else {
+            return first;
+        };
+        let (from, mut place, mut credit) = (burst.from, first, 0);
+        while let Some(Ok(receive)) = request_at(place).map(|id| self.requests.find(id))
+            && burst.offer(
+                #[inline(always)]
+                |&header, payload| {
+                    let (header, len) = (Header::decode(header), payload.len());
+                    let envelope = Envelope::new(from, &header, header.number as usize, 0);
+                    let is_taken = (header.kind, envelope.size) == (Kind::Eager, len)
+                        && !envelope.is_signed()
+                        && self.posted.begins_with(receive, envelope.key)
+                        && self.requests[receive].region.try_fill(payload);
+                    if is_taken {
+                        report(place, envelope.status(len));
+                        credit += cost(len);
+                    }
+                    is_taken
+                },
+            )
+        {
+            self.posted.remove_first();
+            self.requests.remove(receive);
+            place += 1;
+        }
+        self.peers.get(from).received += (place - first) as u64;
+        self.return_credit(from, credit);
+        place
+    }
 }
 
 impl Engine {
@@ -133,33 +175,39 @@ impl Engine {
         )
     }
 
-    /// Removes requests for as long as each has succeeded, or does with the next frame, and reports
-    /// their statuses. Neither closure may call the engine. Returns how many it has removed.
+    /// Removes requests, from the place `first` on, for as long as each has succeeded or does with
+    /// the next frame, and reports their statuses. Neither closure may call the engine. Returns the
+    /// place at which it has stopped.
     #[inline(always)]
-    pub fn take_successes<T>(
+    pub fn take_successes(
         &self,
-        requests: impl Iterator<Item = (RequestId, T)>,
-        mut report: impl FnMut(T, Status),
+        first: usize,
+        request_at: impl Fn(usize) -> Option<RequestId> + Copy,
+        report: impl Fn(usize, Status) + Copy,
     ) -> usize {
         self.with(
             #[inline(always)]
             |state| {
-                let mut taken = 0;
-                for (id, place) in requests.take(BATCH) {
+                let mut place = first;
+                while let Some(id) = request_at(place).filter(|_| place < first + BATCH) {
                     if id == RequestId::SENT {
                         report(place, Status::EMPTY);
                     } else {
                         let Ok(index) = state.requests.find(id) else { break };
                         if state.requests[index].phase != Phase::Done && !state.has_chores() {
                             self.patience.attend();
-                            state.receive_event_or(|_, _| false);
+                            let end = state.receive_burst(place, request_at, report);
+                            if std::mem::replace(&mut place, end) < end {
+                                continue;
+                            }
+                            state.receive_event();
                         }
                         let Some(status) = state.requests.take_success(index) else { break };
                         report(place, status);
                     }
-                    taken += 1;
+                    place += 1;
                 }
-                taken
+                place
             },
         )
     }

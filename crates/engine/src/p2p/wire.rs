@@ -62,7 +62,7 @@ pub(super) enum Kind {
     /// Bytes at the offset `context` for the receive `number`.
     Data,
     /// An envelope for `len` bytes that `send` holds, at `address` if they have no gaps. `number`
-    /// is the sender's [`Presence`].
+    /// is the sender's [`Presence`], and unless it is absent `offset` is a sample of the bytes.
     Announce,
     /// The receiver has fetched, or does not want, `len` bytes of `send`.
     Taken,

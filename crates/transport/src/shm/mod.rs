@@ -2,6 +2,7 @@
 
 pub(crate) mod bell;
 mod board;
+mod burst;
 pub(crate) mod cache;
 mod direct;
 mod ring;
@@ -17,6 +18,7 @@ use std::sync::atomic::Ordering;
 
 pub(crate) use bell::RankBell;
 pub use board::Board;
+pub use burst::Burst;
 use direct::AddressSpace;
 pub use direct::admit_descendants_of;
 use ring::{Payload, Reader, Writer};
@@ -360,6 +362,11 @@ impl Transport for SharedMemory {
         }
     }
 
+    fn burst(&mut self) -> Option<Burst<'_>> {
+        let (from, reader) = self.readers.get_mut(self.turn)?;
+        Some(Burst { from: *from, reader, given: &mut self.burst })
+    }
+
     fn favour(&mut self, peer: Process) {
         // The burst goes on, so that the others still get their turns.
         if let Some(turn) = self.readers.iter().position(|&(from, _)| from == peer) {
@@ -372,8 +379,11 @@ impl Transport for SharedMemory {
         self.address_space(peer).is_some()
     }
 
-    fn favours_frames(&mut self, peer: Process, len: usize) -> bool {
-        len <= CACHED && self.segment.shape().max_payload() >= ROOMY && self.writer(peer).is_near()
+    fn favours_frames(&mut self, peer: Process, len: usize, is_repeat: bool) -> bool {
+        // The kernel's copy is slow to fetch from a distant cache, which old bytes need not come from.
+        len <= CACHED
+            && self.segment.shape().max_payload() >= ROOMY
+            && (!is_repeat || self.writer(peer).is_near())
     }
 
     fn take_board(&mut self) -> Option<Board> {

@@ -375,6 +375,20 @@ impl<M: Memory> Reader<M> {
         Some((header, Payload::InRing(unsafe { std::slice::from_raw_parts(payload, len) })))
     }
 
+    /// Offers `take` the next frame, if its payload is in the ring. It stays unless that says true.
+    #[inline(always)]
+    pub fn offer(&mut self, take: impl FnOnce(&Header, &[u8]) -> bool) -> bool {
+        let before = (self.read, self.slot);
+        let is_taken = match self.next() {
+            Some((header, Payload::InRing(payload))) => take(header, payload),
+            _ => false,
+        };
+        if !is_taken {
+            (self.read, self.slot) = before;
+        }
+        is_taken
+    }
+
     /// Whether [`Self::release`] would do anything.
     #[inline]
     pub fn owes_room(&self) -> bool {

@@ -64,6 +64,30 @@ fn a_favoured_peer_comes_first_but_starves_no_other() {
 }
 
 #[test]
+fn a_burst_leaves_what_is_refused_and_starves_no_other_peer() {
+    let (_file, [mut a, mut b, mut c]) = ranks(false);
+    assert!(c.burst().is_none());
+    assert!((0..100).all(|number| send(&mut a, C, &[number])));
+    assert_eq!(c.receive(), frame(A, &[0]));
+    assert!(send(&mut b, C, b"drop"));
+    let (mut burst, mut next) = (c.burst().unwrap(), 1);
+    assert!(burst.from == A && !burst.offer(|_, _| false));
+    while burst.offer(|header, payload| (header, payload) == (&[1, 2, 3], &[next])) {
+        next += 1;
+    }
+    assert_eq!(u32::from(next), BURST);
+    assert_eq!(c.receive(), frame(B, b"drop"));
+    assert_eq!(c.receive(), frame(A, &[next]));
+}
+
+#[test]
+fn new_bytes_go_as_frames_unless_they_outgrow_the_cache_or_the_ring_is_small() {
+    let (_file, [mut a, _b]) = ranks(true);
+    assert!(a.favours_frames(B, CACHED, false) && !a.favours_frames(B, CACHED + 1, false));
+    assert!(!ranks::<32>(true).1[0].favours_frames(B, CACHED, false));
+}
+
+#[test]
 fn frames_room_and_deaths_ring_the_bell() {
     let (file, [mut a, mut b]) = ranks(false);
     let (bell_a, bell_b) = (a.doorbell(), b.doorbell());
@@ -184,6 +208,13 @@ fn payloads_arrive_whole_and_in_order_whoever_has_the_shuttles() {
             }
         }
         for _ in 0..random.usize(..20) {
+            if let Some(mut burst) = ranks[me].burst() {
+                let unread = &mut unread[me][burst.from.index()];
+                burst.offer(|_, payload| {
+                    assert_eq!(payload, unread[0]);
+                    random.bool() && unread.pop_front().is_some()
+                });
+            }
             match ranks[me].receive() {
                 Some(Event::Frame { from, payload, .. }) => {
                     assert!(unread[me][from.index()].pop_front().is_some_and(|it| it == payload));
