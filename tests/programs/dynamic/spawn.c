@@ -32,6 +32,19 @@ CASE(messages_of_all_sizes)
     CHECK(inter == MPI_COMM_NULL && parents() == MPI_COMM_NULL);
 }
 
+/* Each process combines with one of its own world, and then in larger pieces with one of the other. */
+CASE(reductions_cross_both_media)
+{
+    MPI_Comm inter = RELATIVES(2, WORLD), all = merged(inter, parents() != MPI_COMM_NULL);
+    int count = 3 * MIB + 1, *values = allocate(count * sizeof *values);
+    for (int at = 0; at < count; at++) values[at] = at + rank_in(all);
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT, MPI_SUM, all);
+    for (int at = 0; at < count; at++) CHECK_EQ(values[at], 4 * at + 6);
+    free(values);
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(&inter);
+}
+
 /* Worlds of different sizes must agree on when credit goes back. */
 CASE(small_sends_stay_eager)
 {

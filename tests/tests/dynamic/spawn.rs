@@ -27,6 +27,11 @@ fn nothing_needs_the_background_thread() {
 }
 
 #[test]
+fn reductions_cross_both_media() {
+    passes(4, case("-n 2", "spawn", "reductions_cross_both_media"));
+}
+
+#[test]
 fn small_sends_stay_eager() {
     passes(4, case("-n 1", "spawn", "small_sends_stay_eager").env("MUSTER_UNEXPECTED_LIMIT", "1M"));
 }

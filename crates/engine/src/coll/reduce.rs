@@ -12,6 +12,8 @@ use crate::{Blocks, Buffer, Result};
 
 /// Large operands are received and combined in pieces of this size, which stay in the cache.
 pub(super) const SEGMENT: usize = 256 << 10;
+/// Over TCP each piece costs round trips and wake-ups, which outweigh the cache.
+const STREAM_SEGMENT: usize = 2 << 20;
 
 /// The largest power of two of the ranks. Of the first pairs of ranks, the even one hands its
 /// operand to the odd one and sits out, so that the members of the cube are still in rank order.
@@ -77,13 +79,17 @@ impl<'a> Partial<'a> {
         give: Option<Range<usize>>,
         keep: Option<Range<usize>>,
     ) -> Result<()> {
+        let peer = x.member(partner);
         let items = match self.out.size() {
             0..=SEGMENT => self.out.count().max(1),
-            _ => SEGMENT.div_ceil(self.out.datatype().size()),
+            _ => {
+                let is_stream = x.engine.with(|state| state.transport.is_stream(peer));
+                let bytes = if is_stream { STREAM_SEGMENT } else { SEGMENT };
+                bytes.div_ceil(self.out.datatype().size()).min(self.out.count())
+            }
         };
         let len = |range: &Option<Range<usize>>| range.as_ref().map_or(0, Range::len);
         let (mut done, longest) = (0, len(&give).max(len(&keep)));
-        let peer = x.member(partner);
         loop {
             let segment = |all: &Range<usize>| {
                 all.end.min(all.start + done)..all.end.min(all.start + done + items)
@@ -99,10 +105,8 @@ impl<'a> Partial<'a> {
                     && (partner > x.rank || matches!(self.op, Reduction::Predefined(_)));
                 let theirs = match &self.spare {
                     _ if lands_in_out => out.clone(),
-                    Some(spare) => spare.items(0..out.count()),
-                    None => {
-                        self.spare.insert(x.scratch.like(self.out, items)?).items(0..out.count())
-                    }
+                    Some(spare) if spare.count() >= items => spare.items(0..out.count()),
+                    _ => self.spare.insert(x.scratch.like(self.out, items)?).items(0..out.count()),
                 };
                 x.recv(partner, &theirs).await;
                 let (left, right) =

@@ -70,9 +70,14 @@ pub struct Malformed {
     len: usize,
 }
 
+/// The kernel copies with `rep movsb`, which on Zen 3 is several times slower to an odd address.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
 #[derive(Default)]
 pub struct Decoder {
-    buffer: Vec<u8>,
+    buffer: Vec<Line>,
     start: usize,
     end: usize,
     /// The current chunk's token, and what is left of its body.
@@ -83,7 +88,7 @@ pub struct Decoder {
 impl Decoder {
     #[inline]
     fn head(&self) -> Option<Head> {
-        Some(Head::read_from_prefix(&self.buffer[self.start..self.end]).ok()?.0)
+        Some(Head::read_from_prefix(&self.buffer.as_bytes()[self.start..self.end]).ok()?.0)
     }
 
     /// `None` when more must be read.
@@ -106,7 +111,7 @@ impl Decoder {
                 return Ok(Some(Item::Farewell));
             }
         }
-        let bytes = &self.buffer[self.start..self.end.min(self.start + self.chunk.1)];
+        let bytes = &self.buffer.as_bytes()[self.start..self.end.min(self.start + self.chunk.1)];
         self.start += bytes.len();
         self.chunk.1 -= bytes.len();
         Ok((!bytes.is_empty()).then_some(Item::Body { token: self.chunk.0, bytes }))
@@ -117,7 +122,7 @@ impl Decoder {
         let head = self.head().expect("a frame is next");
         let payload = self.start + HEAD;
         self.start = payload + head.len.get() as usize;
-        (head.words.map(U64::get), &self.buffer[payload..self.start])
+        (head.words.map(U64::get), &self.buffer.as_bytes()[payload..self.start])
     }
 
     /// Whether the latest head asked for a prompt acknowledgement.
@@ -141,17 +146,20 @@ impl Decoder {
     #[inline]
     pub fn room(&mut self, may_follow: bool) -> &mut [u8] {
         let frame = self.head().map_or(0, |head| HEAD + head.len.get() as usize);
-        let was_full = self.end == self.buffer.len() && !may_follow;
+        let size = self.buffer.as_bytes().len();
+        let was_full = self.end == size && !may_follow;
         let least = frame.max(self.end - self.start) + SMALL_READ;
         if self.start > 0 {
-            self.buffer.copy_within(self.start..self.end, 0);
+            self.buffer.as_mut_bytes().copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
-        if was_full || self.buffer.len() < least {
-            self.buffer.resize((2 * self.buffer.len()).clamp(least, LARGEST_BUFFER), 0);
+        if was_full || size < least {
+            let size = (2 * size).clamp(least, LARGEST_BUFFER);
+            self.buffer.resize(size.div_ceil(size_of::<Line>()), Line([0; _]));
         }
-        let end = if may_follow { least } else { self.buffer.len() };
-        &mut self.buffer[self.end..end]
+        let bytes = self.buffer.as_mut_bytes();
+        let end = if may_follow { least } else { bytes.len() };
+        &mut bytes[self.end..end]
     }
 
     /// Notes that so many bytes of the room were filled.
