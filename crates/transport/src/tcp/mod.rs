@@ -44,10 +44,10 @@ const FLOOD: Duration = Duration::from_micros(100);
 /// Up to this size, copying a payload behind its head costs less than a gathering write.
 const COPIED: usize = 2 << 10;
 /// So many small frames to one peer, with no poll in between, start a batch.
-const RUN: u32 = 4;
+const RUN: u32 = 3;
 const BATCHED: usize = 8 << 10;
 /// How long a reader lets a batch grow before it asks for it with an acknowledgement.
-const GROWTH: Duration = Duration::from_micros(20);
+const GROWTH: Duration = Duration::from_micros(40);
 
 type Events = VecDeque<Event<'static>>;
 
