@@ -43,26 +43,16 @@ impl Base {
         self.address.addr() == MPI_IN_PLACE
     }
 
-    /// A modest number of items of a named type at an ordinary address, which need no other check.
-    #[inline(always)]
-    pub fn plain(self, count: i64, datatype: MPI_Datatype) -> Option<Buffer> {
-        let (count, basic) = (u32::try_from(count).ok()?, datatype::named(datatype)?);
-        self.if_ordinary(count as usize, basic)
-    }
-
-    /// The same as bytes, for calls that only move them. The compiler then knows the datatype.
+    /// The bytes of a modest number of items of a named type at an ordinary address, which need no
+    /// other check. The compiler then knows the buffer's datatype.
     #[inline(always)]
     pub fn plain_bytes(self, count: i64, datatype: MPI_Datatype) -> Option<Buffer> {
         let len = u32::try_from(count).ok()? as usize * datatype::dense_size(datatype)?;
-        self.if_ordinary(len, Basic::Byte)
-    }
-
-    #[inline(always)]
-    fn if_ordinary(self, count: usize, basic: Basic) -> Option<Buffer> {
         let is_ordinary = self.address.addr() as isize >= FIRST_PAGE;
         // SAFETY: the program lends the buffer as the standard demands, and the size is small.
-        is_ordinary
-            .then(|| unsafe { Buffer::new(self.address, count, Datatype::basic(basic).clone()) })
+        is_ordinary.then(|| unsafe {
+            Buffer::new(self.address, len, Datatype::basic(Basic::Byte).clone())
+        })
     }
 
     /// `count` items that begin `offset` bytes from here, as the call's other arguments say.

@@ -168,11 +168,12 @@ pub fn fetch_and_op(
     op: OpArg,
     win: WinArg,
 ) -> Result {
-    if let Some(own) = Base::from(origin).plain(1, datatype.get())
-        && let Some(old) = Base::from(result).plain(1, datatype.get())
+    if let Some(own) = Base::from(origin).plain_bytes(1, datatype.get())
+        && let Some(old) = Base::from(result).plain_bytes(1, datatype.get())
+        && let Some(basic) = datatype::named(datatype.get())
         && let Some((window, op)) = window::find(win.get()).zip(op::predefined(op.get()))
         && window
-            .try_fetch_and_op((&own, &old), op, rank.get() as usize, displacement.get())
+            .try_fetch_and_op((&own, &old), (basic, op), rank.get() as usize, displacement.get())
             .is_some()
     {
         return Ok(());

@@ -35,19 +35,19 @@ impl Window {
     }
 
     /// For counters and flags: an integer of 4 or 8 bytes that is added to, replaced or read. Both
-    /// buffers are one such item.
+    /// buffers are the bytes of one such item.
     #[inline(always)]
     pub fn try_fetch_and_op(
         &self,
         (origin, result): (&Buffer, &Buffer),
-        op: Op,
+        (basic, op): (Basic, Op),
         rank: usize,
         displacement: isize,
     ) -> Option<()> {
         use Basic::*;
         let target = self.twin(result, rank, displacement)?;
         let is_integer = matches!(
-            result.datatype().predefined()?,
+            basic,
             Int | Unsigned
                 | Long
                 | UnsignedLong
