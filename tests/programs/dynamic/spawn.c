@@ -32,15 +32,27 @@ CASE(messages_of_all_sizes)
     CHECK(inter == MPI_COMM_NULL && parents() == MPI_COMM_NULL);
 }
 
-/* Each process combines with one of its own world, and then in larger pieces with one of the other. */
+static void add(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    MPI_Reduce_local(left, right, *count, *type, MPI_SUM);
+}
+
+/* The two children come between the three parents, and the operation does not commute. So rank 1
+ * combines with rank 0 through shared memory, and then in larger pieces with rank 2 over TCP. */
 CASE(reductions_cross_both_media)
 {
-    MPI_Comm inter = RELATIVES(2, WORLD), all = merged(inter, parents() != MPI_COMM_NULL);
-    int count = 3 * MIB + 1, *values = allocate(count * sizeof *values);
-    for (int at = 0; at < count; at++) values[at] = at + rank_in(all);
-    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT, MPI_SUM, all);
-    for (int at = 0; at < count; at++) CHECK_EQ(values[at], 4 * at + 6);
+    int is_child = parents() != MPI_COMM_NULL, count = 3 * MIB + 1;
+    MPI_Comm inter = RELATIVES(2, WORLD), all = merged(inter, is_child), mixed;
+    MPI_Op op;
+    MPI_Op_create(add, 0, &op);
+    MPI_Comm_split(all, 0, is_child ? 1 : rank / 2 * 2, &mixed);
+    int own = rank_in(mixed), *values = allocate(count * sizeof *values);
+    for (int at = 0; at < count; at++) values[at] = at + own;
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT, op, mixed);
+    for (int at = 0; at < count; at++) CHECK_EQ(values[at], 5 * at + 10);
     free(values);
+    MPI_Op_free(&op);
+    MPI_Comm_free(&mixed);
     MPI_Comm_free(&all);
     MPI_Comm_disconnect(&inter);
 }

@@ -28,7 +28,7 @@ fn nothing_needs_the_background_thread() {
 
 #[test]
 fn reductions_cross_both_media() {
-    passes(4, case("-n 2", "spawn", "reductions_cross_both_media"));
+    passes(5, case("-n 3", "spawn", "reductions_cross_both_media"));
 }
 
 #[test]

@@ -57,7 +57,7 @@ impl Region {
     /// reads only a few.
     pub fn sample(&mut self) -> u64 {
         let Some((address, last)) = self.address().zip(self.len.checked_sub(8)) else { return 0 };
-        // Odd fractions, so that they do not all fall on the edge of a grid.
+        // Nineteenths, so that they do not all fall on the edge of a grid.
         [3, 7, 11, 16].into_iter().fold(address, |sample, part| {
             let mut word = [0; 8];
             self.read((last / 19 * part) & !7, &mut word);

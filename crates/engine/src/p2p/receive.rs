@@ -233,7 +233,6 @@ impl State {
                 let envelope = Envelope::new(from, &header, len, serial);
                 let Transfer { send, address, offset: sample, .. } = transfer;
                 let presence = try_transmute!(header.number).unwrap_or_default();
-                // Compared here, since valgrind would blame the sender for bytes that it never set.
                 let is_repeat =
                     std::mem::replace(&mut self.peers.get(from).sample, sample) == sample;
                 let announcement = Announcement { send, address, presence, is_repeat };

@@ -221,7 +221,8 @@ impl State {
         }
         let header = envelope(Kind::Announce, key, comm, request.presence as u32);
         let address = request.region.address().unwrap_or(0);
-        let helps = request.presence != Presence::Absent;
+        // Only a peer compares samples, since valgrind would blame this process for unset bytes.
+        let helps = request.presence != Presence::Absent && to != self.config.process;
         let offset = if helps { self.requests[send].region.sample() } else { 0 };
         let transfer = Transfer { send, len: size as u64, address, offset, receive: 0 };
         let sent = self.emit(to, header, transfer.as_bytes());

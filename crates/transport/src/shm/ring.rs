@@ -277,6 +277,11 @@ impl<M: Memory> Writer<M> {
         (self.distant & 0b111).count_ones() >= 2
     }
 
+    #[cfg(test)]
+    pub fn seem_distant(&mut self) {
+        self.distant = u8::MAX;
+    }
+
     /// Whether the reader seems to share a cache with this core.
     pub fn is_near(&mut self) -> bool {
         self.look_at_reader();

@@ -88,6 +88,14 @@ fn new_bytes_go_as_frames_unless_they_outgrow_the_cache_or_the_ring_is_small() {
 }
 
 #[test]
+fn only_a_repeat_from_a_distant_peer_is_copied_directly() {
+    let (_file, [mut a, _b]) = ranks(true);
+    assert!(a.favours_frames(B, CACHED, true));
+    a.writer(B).seem_distant();
+    assert!(a.favours_frames(B, CACHED, false) && !a.favours_frames(B, CACHED, true));
+}
+
+#[test]
 fn frames_room_and_deaths_ring_the_bell() {
     let (file, [mut a, mut b]) = ranks(false);
     let (bell_a, bell_b) = (a.doorbell(), b.doorbell());
