@@ -12,7 +12,7 @@ use std::collections::btree_map::Entry;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use job::Job;
 use mpi::{Mpi, RIVALS};
@@ -44,6 +44,10 @@ pub struct Args {
 type Samples = Vec<Vec<f64>>;
 
 pub fn main(args: &Args) -> Result<()> {
+    if let Some(directory) = &args.sweep {
+        std::fs::create_dir_all(directory)
+            .with_context(|| format!("cannot make {}", directory.display()))?;
+    }
     let mpis = Mpi::build_all()?;
     if args.programs {
         let mpis = Vec::from_iter(mpis[..RIVALS].iter().filter(|mpi| mpi.has_mpichs_abi()));
