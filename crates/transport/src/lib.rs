@@ -22,7 +22,7 @@ use std::{fmt, io};
 use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
-pub use shm::cache::will_read;
+pub use shm::cache::{copy_past, will_read};
 pub use shm::{Board, Burst};
 pub use signals::without_signals;
 
@@ -139,9 +139,9 @@ pub trait Transport: Send {
         false
     }
 
-    /// Whether `len` bytes move faster as frames, with both ends copying at once, than directly.
-    /// They are a repeat if they seem to be those that `peer` sent last.
-    fn favours_frames(&mut self, _peer: Process, _len: usize, _is_repeat: bool) -> bool {
+    /// Whether many bytes move faster as frames, with both ends copying at once, than directly.
+    /// A repeat is what a direct copy does best, such as the bytes that `peer` sent last.
+    fn favours_frames(&mut self, _peer: Process, _is_repeat: bool) -> bool {
         false
     }
 

@@ -65,7 +65,12 @@ static void overflow(char *guard, long room, char *data, long bytes)
 CASE(stops_at_a_guard_page)
 {
     return_errors();
-    char *guard = guard_page(SWITCHES_END), *data = allocate(8 * MIB);
+    long uncached = 4 * MIB + 77;
+    char *guard = guard_page(uncached), *data = allocate(8 * MIB);
+    fill(data + 3, uncached, 1);
+    MPI_Gather(data + 3, uncached, MPI_BYTE, guard - uncached, uncached, MPI_BYTE, 0, MPI_COMM_SELF);
+    CHECK_FILLED(guard - uncached, uncached, 1);
+    overflow(guard, uncached, data, uncached + 1);
     overflow(guard, 4, data, 200000);
     overflow(guard, 4, data, 8 * MIB);
     overflow(guard, 0, data, 200000);

@@ -13,6 +13,9 @@ use muster_transport::{Header, Process, Transport, copy};
 pub(crate) use region::Region;
 pub(crate) use scratch::Scratch;
 
+/// More bytes than this leave the cache before they are read.
+pub(crate) const CACHED: usize = 3 << 20;
+
 /// `count` items of a datatype at a base address.
 #[derive(Clone, Debug)]
 pub struct Buffer {
@@ -137,6 +140,11 @@ impl Buffer {
         unsafe {
             match (source.start(), self.start()) {
                 _ if len == 0 => {}
+                (Some(from), Some(to))
+                    if len > CACHED && from.addr().abs_diff(to.addr()) >= len =>
+                {
+                    muster_transport::copy_past(from, to, len)
+                }
                 (Some(from), Some(to)) => std::ptr::copy(from, to, len),
                 _ => {
                     _ = muster_datatype::copy(

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use muster_datatype::{Cursor, Datatype};
-use muster_transport::{Denied, Header, Landing, Process, Transport, copy};
+use muster_transport::{Denied, Header, Landing, Process, Transport, copy, copy_past};
 
-use super::Buffer;
+use super::{Buffer, CACHED};
 
 /// A buffer as the stream of its bytes, which is what a message carries.
 pub(crate) struct Region {
@@ -102,6 +102,17 @@ impl Region {
                 Some(cursor) => cursor.unpack(start, input.as_ptr(), len),
                 None => copy(input.as_ptr(), start.add(offset), len),
             }
+        }
+    }
+
+    /// [`Self::write`] for a part of a message of `total` bytes.
+    pub fn write_part(&mut self, offset: usize, input: &[u8], total: usize) {
+        if total > CACHED && self.cursor.is_none() && offset.saturating_add(input.len()) <= self.len
+        {
+            // SAFETY: the range is inside a buffer that was vouched for.
+            unsafe { copy_past(input.as_ptr(), self.start.add(offset), input.len()) }
+        } else {
+            self.write(offset, input);
         }
     }
 

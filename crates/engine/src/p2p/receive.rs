@@ -9,6 +9,7 @@ use super::arrival::{Announcement, Arrival, Body, Envelope};
 use super::peer::{Incoming, Outgoing, cost};
 use super::wire::{Header, Kind, Presence, Transfer};
 use super::{Class, Key};
+use crate::buffer::CACHED;
 use crate::buffer::Region;
 use crate::coll::Signature;
 use crate::request::Phase;
@@ -214,7 +215,8 @@ impl State {
                 }
             }
             Kind::Data => {
-                self.requests[header.number].region.write(header.context as usize, payload);
+                let request = &mut self.requests[header.number];
+                request.region.write_part(header.context as usize, payload, request.status.bytes);
                 self.requests.advance(header.number, len);
             }
             _ => {
@@ -290,11 +292,12 @@ impl State {
             address,
         };
         let presence = if self.config.crowded { Presence::Absent } else { presence };
+        // No cache holds a long message. A direct copy then wins only if both cores have work.
+        let is_repeat = if wanted > CACHED { presence == Presence::Busy } else { is_repeat };
         let local = request.region.address().filter(|_| {
             wanted >= self.config.direct_threshold
                 && address != 0
-                && (presence == Presence::Absent
-                    || !self.transport.favours_frames(from, wanted, is_repeat))
+                && (presence == Presence::Absent || !self.transport.favours_frames(from, is_repeat))
                 && self.transport.is_direct(from)
         });
         let shared = local.filter(|_| presence == Presence::Idle && wanted > 1);

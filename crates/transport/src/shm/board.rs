@@ -32,6 +32,6 @@ impl Board {
     /// `from` is readable for `len` bytes, and nobody else uses the board meanwhile.
     pub unsafe fn fill(&mut self, from: *const u8, len: usize) {
         // SAFETY: the caller's promise is the same.
-        unsafe { super::cache::copy_past(from, &mut self.bytes.as_mut()[..len]) }
+        unsafe { super::cache::copy_past(from, self.bytes.as_mut()[..len].as_mut_ptr(), len) }
     }
 }

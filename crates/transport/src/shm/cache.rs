@@ -2,7 +2,7 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{
-    __m128i, _MM_HINT_T0, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+    __m128i, _MM_HINT_T0, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128,
 };
 
 /// Starts to bring the bytes at any address into this core's second cache.
@@ -25,39 +25,44 @@ pub(super) fn will_poll<T>(_line: &T) {
     }
 }
 
-/// Fills `to` by way of main memory, from which a distant core reads faster than from this one's
-/// cache. The bytes are visible before any later store.
+/// Copies to main memory, past the cache and without reading what it overwrites. The bytes are
+/// visible before any later store.
 ///
 /// # Safety
-/// `from` is readable for the length of `to`, and apart from it.
-pub(super) unsafe fn copy_past(from: *const u8, to: &mut [u8]) {
+/// As for `copy_nonoverlapping`.
+pub unsafe fn copy_past(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the caller vouches for `from`, the streaming stores are aligned, and a fence follows.
+    // SAFETY: the caller vouches for both ranges, the streaming stores are aligned, and a fence
+    // follows.
     let done = unsafe {
-        let (before, vectors, _) = to.align_to_mut::<__m128i>();
-        let count = if before.is_empty() { vectors.len() } else { 0 };
-        for (index, vector) in vectors[..count].iter_mut().enumerate() {
-            _mm_stream_si128(vector, _mm_loadu_si128(from.cast::<__m128i>().add(index)));
+        let head = len.min(to.addr().wrapping_neg() % 64);
+        let end = head + (len - head) / 64 * 64;
+        from.copy_to_nonoverlapping(to, head);
+        for line in (head..end).step_by(64) {
+            let vectors = from.add(line).cast::<[__m128i; 4]>().read_unaligned();
+            for (index, vector) in vectors.into_iter().enumerate() {
+                _mm_stream_si128(to.add(line).cast::<__m128i>().add(index), vector);
+            }
         }
         _mm_sfence();
-        count * size_of::<__m128i>()
+        end
     };
     #[cfg(not(target_arch = "x86_64"))]
     let done = 0;
-    // SAFETY: the caller vouches for `from`.
-    unsafe { from.add(done).copy_to_nonoverlapping(to[done..].as_mut_ptr(), to.len() - done) }
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { from.add(done).copy_to_nonoverlapping(to.add(done), len - done) }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_copy_past_the_cache_is_exact_at_any_length_and_alignment() {
-        let source: Vec<u8> = (0..200).collect();
-        for (shift, len) in (0..32).flat_map(|shift| (0..100).map(move |len| (shift, len))) {
-            let (mut target, mut expected) = ([255; 200], [255; 200]);
+        let source: Vec<u8> = (0..=200).collect();
+        for (shift, len) in (0..64).flat_map(|shift| (0..=200).map(move |len| (shift, len))) {
+            let (mut target, mut expected) = ([255; 300], [255; 300]);
             expected[shift..shift + len].copy_from_slice(&source[1..=len]);
-            // SAFETY: the source is longer than any `len`.
-            unsafe { super::copy_past(source[1..].as_ptr(), &mut target[shift..shift + len]) };
+            // SAFETY: both are long enough for any `len`.
+            unsafe { super::copy_past(source[1..].as_ptr(), target[shift..].as_mut_ptr(), len) };
             assert_eq!(target, expected);
         }
     }

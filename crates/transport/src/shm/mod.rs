@@ -35,8 +35,6 @@ const BURST: u32 = 32;
 const LARGEST_FRAGMENT: usize = 64 << 10;
 /// A ring that takes no fragment of this size is slower than a direct copy.
 const ROOMY: usize = 32 << 10;
-/// A longer message comes from main memory, where the fewest copies win.
-const CACHED: usize = 8 << 20;
 
 #[derive(Clone, Copy, Default)]
 enum Access {
@@ -379,11 +377,9 @@ impl Transport for SharedMemory {
         self.address_space(peer).is_some()
     }
 
-    fn favours_frames(&mut self, peer: Process, len: usize, is_repeat: bool) -> bool {
+    fn favours_frames(&mut self, peer: Process, is_repeat: bool) -> bool {
         // The kernel's copy is slow to fetch from a distant cache, which old bytes need not come from.
-        len <= CACHED
-            && self.segment.shape().max_payload() >= ROOMY
-            && (!is_repeat || self.writer(peer).is_near())
+        self.segment.shape().max_payload() >= ROOMY && (!is_repeat || self.writer(peer).is_near())
     }
 
     fn take_board(&mut self) -> Option<Board> {

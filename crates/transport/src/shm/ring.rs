@@ -259,7 +259,7 @@ impl<M: Memory> Writer<M> {
         // SAFETY: the caller vouches for `payload`, and `room` has its length.
         unsafe {
             if streamed {
-                cache::copy_past(payload, room)
+                cache::copy_past(payload, room.as_mut_ptr(), len)
             } else {
                 crate::copy(payload, room.as_mut_ptr(), len)
             }

@@ -81,18 +81,12 @@ fn a_burst_leaves_what_is_refused_and_starves_no_other_peer() {
 }
 
 #[test]
-fn new_bytes_go_as_frames_unless_they_outgrow_the_cache_or_the_ring_is_small() {
+fn frames_are_favoured_but_for_a_distant_repeat_or_a_small_ring() {
     let (_file, [mut a, _b]) = ranks(true);
-    assert!(a.favours_frames(B, CACHED, false) && !a.favours_frames(B, CACHED + 1, false));
-    assert!(!ranks::<32>(true).1[0].favours_frames(B, CACHED, false));
-}
-
-#[test]
-fn only_a_repeat_from_a_distant_peer_is_copied_directly() {
-    let (_file, [mut a, _b]) = ranks(true);
-    assert!(a.favours_frames(B, CACHED, true));
+    assert!(a.favours_frames(B, false) && a.favours_frames(B, true));
     a.writer(B).seem_distant();
-    assert!(a.favours_frames(B, CACHED, false) && !a.favours_frames(B, CACHED, true));
+    assert!(a.favours_frames(B, false) && !a.favours_frames(B, true));
+    assert!(!ranks::<32>(true).1[0].favours_frames(B, false));
 }
 
 #[test]
