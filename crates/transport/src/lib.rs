@@ -140,8 +140,8 @@ pub trait Transport: Send {
     }
 
     /// Whether many bytes move faster as frames, with both ends copying at once, than directly.
-    /// A repeat is what a direct copy does best, such as the bytes that `peer` sent last.
-    fn favours_frames(&mut self, _peer: Process, _is_repeat: bool) -> bool {
+    /// They suit a direct copy if they are a repeat, or are too many to cache and `peer` is busy.
+    fn favours_frames(&mut self, _peer: Process, _suits_direct: bool) -> bool {
         false
     }
 

@@ -293,11 +293,12 @@ impl State {
         };
         let presence = if self.config.crowded { Presence::Absent } else { presence };
         // No cache holds a long message. A direct copy then wins only if both cores have work.
-        let is_repeat = if wanted > CACHED { presence == Presence::Busy } else { is_repeat };
+        let suits_direct = if wanted > CACHED { presence == Presence::Busy } else { is_repeat };
         let local = request.region.address().filter(|_| {
             wanted >= self.config.direct_threshold
                 && address != 0
-                && (presence == Presence::Absent || !self.transport.favours_frames(from, is_repeat))
+                && (presence == Presence::Absent
+                    || !self.transport.favours_frames(from, suits_direct))
                 && self.transport.is_direct(from)
         });
         let shared = local.filter(|_| presence == Presence::Idle && wanted > 1);

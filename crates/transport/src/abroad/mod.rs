@@ -261,8 +261,8 @@ impl Transport for Abroad {
         peer.is_foreign() || self.home.is_stream(peer)
     }
 
-    fn favours_frames(&mut self, peer: Process, is_repeat: bool) -> bool {
-        !peer.is_foreign() && self.home.favours_frames(peer, is_repeat)
+    fn favours_frames(&mut self, peer: Process, suits_direct: bool) -> bool {
+        !peer.is_foreign() && self.home.favours_frames(peer, suits_direct)
     }
 
     unsafe fn read_direct(

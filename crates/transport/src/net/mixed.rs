@@ -150,8 +150,8 @@ impl<W: Wire> Transport for Mixed<W> {
         self.routes.near(peer).is_none() && self.far.wire.is_stream()
     }
 
-    fn favours_frames(&mut self, peer: Process, is_repeat: bool) -> bool {
-        self.routes.near(peer).is_some_and(|near| self.near.favours_frames(near, is_repeat))
+    fn favours_frames(&mut self, peer: Process, suits_direct: bool) -> bool {
+        self.routes.near(peer).is_some_and(|near| self.near.favours_frames(near, suits_direct))
     }
 
     unsafe fn read_direct(

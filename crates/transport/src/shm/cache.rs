@@ -1,9 +1,7 @@
 //! Hints to the processor's caches. They change speed only, and exist only on x86-64.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{
-    __m128i, _MM_HINT_T0, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128,
-};
+use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch, _mm_sfence};
 
 /// Starts to bring the bytes at any address into this core's second cache.
 #[inline]
@@ -39,10 +37,16 @@ pub unsafe fn copy_past(from: *const u8, to: *mut u8, len: usize) {
         let end = head + (len - head) / 64 * 64;
         from.copy_to_nonoverlapping(to, head);
         for line in (head..end).step_by(64) {
-            let vectors = from.add(line).cast::<[__m128i; 4]>().read_unaligned();
-            for (index, vector) in vectors.into_iter().enumerate() {
-                _mm_stream_si128(to.add(line).cast::<__m128i>().add(index), vector);
-            }
+            // Bytes that were never set must not become a Rust value.
+            std::arch::asm!(
+                "movdqu {0}, [{from}]", "movdqu {1}, [{from} + 16]",
+                "movdqu {2}, [{from} + 32]", "movdqu {3}, [{from} + 48]",
+                "movntdq [{to}], {0}", "movntdq [{to} + 16], {1}",
+                "movntdq [{to} + 32], {2}", "movntdq [{to} + 48], {3}",
+                out(xmm_reg) _, out(xmm_reg) _, out(xmm_reg) _, out(xmm_reg) _,
+                from = in(reg) from.add(line), to = in(reg) to.add(line),
+                options(nostack, preserves_flags),
+            );
         }
         _mm_sfence();
         end

@@ -377,9 +377,10 @@ impl Transport for SharedMemory {
         self.address_space(peer).is_some()
     }
 
-    fn favours_frames(&mut self, peer: Process, is_repeat: bool) -> bool {
-        // The kernel's copy is slow to fetch from a distant cache, which old bytes need not come from.
-        self.segment.shape().max_payload() >= ROOMY && (!is_repeat || self.writer(peer).is_near())
+    fn favours_frames(&mut self, peer: Process, suits_direct: bool) -> bool {
+        // Near by, the ring beats the kernel's copy even at its best.
+        self.segment.shape().max_payload() >= ROOMY
+            && (!suits_direct || self.writer(peer).is_near())
     }
 
     fn take_board(&mut self) -> Option<Board> {
