@@ -277,7 +277,7 @@ impl<M: Memory> Writer<M> {
         (self.distant & 0b111).count_ones() >= 2
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, not(loom)))]
     pub fn seem_distant(&mut self) {
         self.distant = u8::MAX;
     }
