@@ -123,6 +123,8 @@ pub(crate) struct Request {
     pub remaining: usize,
     /// The message of a claimed receive.
     pub arrival: u32,
+    /// The bytes of an announced send that have gone before its match.
+    pub head_start: u32,
     /// A send that must not complete before it is matched.
     pub synchronous: bool,
     /// A standard send that is made to act so.
@@ -215,6 +217,7 @@ impl Requests {
             region: Region::default(),
             remaining: 0,
             arrival: 0,
+            head_start: 0,
             synchronous: false,
             is_strict: false,
             presence: Presence::Absent,

@@ -13,6 +13,10 @@ cases! {
         empty_probes_disturb_nothing: everywhere [2];
         the_null_process_is_always_found: once [1];
     }
+    meetings {
+        a_small_receive_takes_only_its_own_message: exclusively [2];
+        an_announced_message_arrives_once: everywhere [2];
+    }
     truncation {
         stops_at_a_guard_page: everywhere [2];
         is_reported_by_send_receives: everywhere [2];

@@ -165,6 +165,27 @@ pub fn recv(
     comm: CommArg,
     status: StatusArg,
 ) -> Result {
+    if let Some(buffer) = Base::from(buf).plain_bytes(count.get(), datatype.get())
+        && let Some(comm) = comm::ready(comm.get())
+        && let Ok(status) = StatusOut::new(status)
+        && let Some(found) = engine().try_recv(&comm, source.get(), tag.get(), &buffer)
+    {
+        status.set(found);
+        return Ok(());
+    }
+    recv_any(buf, count, datatype, source, tag, comm, status)
+}
+
+#[inline(never)]
+fn recv_any(
+    buf: Output,
+    count: Count,
+    datatype: TypeArg,
+    source: Rank,
+    tag: Tag,
+    comm: CommArg,
+    status: StatusArg,
+) -> Result {
     let (comm, source, tag) = wanted(source, tag, comm)?;
     let (buffer, status) = (buffer(buf, count, datatype)?, StatusOut::new(status)?);
     status.report(engine().recv(&comm, source, tag, &buffer))

@@ -148,10 +148,17 @@ impl<'a> Exchange<'a> {
         self.pending.push(self.engine.with(post));
     }
 
+    /// False if the receive needs a request.
+    #[inline(always)]
+    fn receive_next(&self, from: Process, buffer: &Buffer) -> bool {
+        self.engine.receive_expected(self.key(from), self.signature, buffer)
+            || self.engine.receive_next(self.key(from), self.signature, buffer).is_some()
+    }
+
     /// Posts a receive that is about to be waited for, unless it can be done with no request.
     fn recv_or_post(&mut self, from: Process, buffer: &Buffer) {
         let is_free = self.attentive && self.pending.is_empty();
-        if !is_free || self.engine.receive_next(self.key(from), self.signature, buffer).is_none() {
+        if !is_free || !self.receive_next(from, buffer) {
             self.post_recv(from, buffer);
         }
     }
@@ -240,7 +247,7 @@ impl<'a> Exchange<'a> {
             |state| state.send_at_once(self.comm, self.key(to), outgoing, signature),
         );
         self.has_posted = true;
-        if !is_sent || self.engine.receive_next(self.key(from), signature, incoming).is_none() {
+        if !is_sent || !self.receive_next(from, incoming) {
             self.block_on_rest((!is_sent).then_some((to, outgoing)), from, incoming);
         }
     }

@@ -166,6 +166,11 @@ pub(crate) struct Posted {
 }
 
 impl Posted {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.recent.0.is_empty() && self.index.ends.is_empty()
+    }
+
     #[inline]
     pub fn push(&mut self, pattern: Key, request: u32) {
         self.recent.0.push_back((pattern, request));

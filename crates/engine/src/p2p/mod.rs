@@ -2,9 +2,11 @@
 //!
 //! Ranks and tags are the caller's to check: a rank outside its group is a panic here.
 
+mod announced;
 mod arrival;
 mod buffered;
 mod compound;
+mod expected;
 mod matching;
 pub mod partitioned;
 mod peer;
@@ -149,6 +151,11 @@ impl Engine {
 
     #[inline(always)]
     pub fn recv(&self, comm: &Comm, source: Source, tag: Option<i32>, buffer: &Buffer) -> Outcome {
+        if let (Source::Rank(rank), Some(tag)) = (source, tag)
+            && let Some(status) = self.try_recv(comm, rank as i32, tag, buffer)
+        {
+            return Outcome::success(status);
+        }
         if let Some(pattern) = pattern(comm, source, tag)
             && let Some(status) = self.receive_next(pattern, Signature::NONE, buffer)
         {

@@ -37,11 +37,11 @@ pub(super) enum Outgoing {
     Notice(Header, Vec<u8>),
 }
 
-/// Where the rest of an eager message goes.
+/// Where the rest of an eager message goes, or the head start of an announced one.
 #[derive(Clone, Copy, Default)]
 pub(super) enum Incoming {
     #[default]
-    Nothing,
+    Nowhere,
     Receive {
         receive: u32,
         offset: usize,
@@ -63,6 +63,8 @@ pub(super) struct Peer {
     pub incoming: Incoming,
     /// That of its last announcement.
     pub sample: u64,
+    /// It wanted the last message that was announced to it by a direct copy.
+    pub takes_directly: bool,
     /// What has come of the next notice.
     pub notice: SmallVec<[u8; MIN_FRAGMENT]>,
     pub dead: bool,

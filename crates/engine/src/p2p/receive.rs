@@ -1,15 +1,13 @@
 //! The receiver's side: frames meet receives, or wait for them.
 
-use std::ops::Range;
-
-use muster_transport::{Event, Landing};
+use muster_transport::Event;
 use zerocopy::{FromBytes, try_transmute};
 
-use super::arrival::{Announcement, Arrival, Body, Envelope};
-use super::peer::{Incoming, Outgoing, cost};
-use super::wire::{Header, Kind, Presence, Transfer};
+use super::arrival::{Arrival, Body, Envelope};
+use super::peer::{Incoming, cost};
+use super::wire::{Header, Kind, Transfer};
 use super::{Class, Key};
-use crate::buffer::{CACHED, Region};
+use crate::buffer::Region;
 use crate::coll::Signature;
 use crate::request::Phase;
 use crate::state::State;
@@ -18,7 +16,7 @@ use crate::{Buffer, Error, Process};
 impl State {
     /// Makes a request the receive of this message.
     #[inline(always)]
-    fn bind(&mut self, envelope: Envelope, receive: u32) {
+    pub(super) fn bind(&mut self, envelope: Envelope, receive: u32) {
         let (request, size) = (&mut self.requests[receive], envelope.size);
         let capacity = request.region.len();
         (request.phase, request.key, request.remaining) = (Phase::Moving, envelope.key, size);
@@ -108,7 +106,7 @@ impl State {
             }
             Body::Revoked => self.requests.fail(receive, Error::Revoked),
             Body::Announced(announcement) if !self.peers.is_dead(from) => {
-                self.fetch(envelope, announcement, receive);
+                self.fetch(envelope, announcement, receive, false);
             }
             _ => self.requests.fail(receive, Error::ProcFailed(from)),
         }
@@ -203,7 +201,7 @@ impl State {
                         bytes.extend_from_slice(payload);
                     }
                 }
-                Incoming::Nothing => unreachable!("a peer continued a message that it never began"),
+                Incoming::Nowhere => {}
             },
             Kind::Notice => {
                 let notice = &mut self.peers.get(from).notice;
@@ -231,21 +229,11 @@ impl State {
         let len = transfer.len as usize;
         match header.kind {
             Kind::Announce => {
-                let envelope = Envelope::new(from, &header, len, serial);
-                let Transfer { send, address, offset: sample, .. } = transfer;
                 let presence = try_transmute!(header.number).unwrap_or_default();
-                let is_repeat =
-                    std::mem::replace(&mut self.peers.get(from).sample, sample) == sample;
-                let announcement = Announcement { send, address, presence, is_repeat };
-                if let Some(receive) = self.posted.take(envelope.key) {
-                    self.bind(envelope, receive);
-                    self.fetch(envelope, announcement, receive);
-                } else {
-                    self.hold(envelope, Body::Announced(announcement));
-                }
+                self.on_announce(Envelope::new(from, &header, len, serial), presence, transfer);
             }
-            Kind::Taken => self.on_taken(transfer),
-            Kind::Ask => self.on_ask(from, transfer),
+            Kind::Taken => self.on_taken(from, transfer),
+            Kind::Ask => self.on_ask(from, transfer, header.number != 0),
             Kind::Offer => self.on_offer(from, header.context, transfer),
             Kind::Placed => self.requests.advance(transfer.receive, len),
             Kind::Recall => self.on_recall(
@@ -262,7 +250,7 @@ impl State {
     }
 
     #[inline(never)]
-    fn hold(&mut self, envelope: Envelope, body: Body) {
+    pub(super) fn hold(&mut self, envelope: Envelope, body: Body) {
         let arrival = self.arrivals.insert(Arrival { envelope, body }) as u32;
         self.unexpected.push(envelope.key, arrival);
         self.totals.unexpected_total += 1;
@@ -273,77 +261,6 @@ impl State {
         if self.troubled || !self.comms.is_known(envelope.key.context) {
             self.discard_if_unwanted(arrival);
         }
-    }
-
-    /// Gets the data of an announced message: by a direct copy if it can, and from both ends at
-    /// once if the sender is only waiting anyway.
-    fn fetch(&mut self, envelope: Envelope, announcement: Announcement, receive: u32) {
-        let Announcement { send, address, presence, is_repeat } = announcement;
-        let from = envelope.key.process();
-        let request = &mut self.requests[receive];
-        let wanted = request.status.bytes;
-        request.remaining = wanted;
-        let part = |range: Range<usize>, address| Transfer {
-            send,
-            receive,
-            offset: range.start as u64,
-            len: range.len() as u64,
-            address,
-        };
-        let presence = if self.config.crowded { Presence::Absent } else { presence };
-        // No cache holds a long message. A direct copy then wins only if both cores have work.
-        let suits_direct = if wanted > CACHED { presence == Presence::Busy } else { is_repeat };
-        let local = request.region.address().filter(|_| {
-            wanted >= self.config.direct_threshold
-                && address != 0
-                && (presence == Presence::Absent
-                    || !self.transport.favours_frames(from, suits_direct))
-                && self.transport.is_direct(from)
-        });
-        let shared = local.filter(|_| presence == Presence::Idle && wanted > 1);
-        let own = if shared.is_some() { wanted / 2 } else { wanted };
-        if let Some(local) = shared {
-            self.send_control(from, Kind::Ask, part(own..wanted, local));
-        }
-        let region = &mut self.requests[receive].region;
-        let pulled =
-            local.is_some() && region.pull(&mut *self.transport, from, address, 0..own).is_ok();
-        let fetched = if pulled { own } else { 0 };
-        // An empty message is taken too, since that is what completes a synchronous send.
-        let taken = fetched + (envelope.size - wanted);
-        if taken > 0 || envelope.size == 0 {
-            self.send_control(from, Kind::Taken, part(0..taken, 0));
-        }
-        if fetched < own {
-            let is_whole = shared.is_none() && address != 0;
-            let region = &mut self.requests[receive].region;
-            match is_whole.then(|| region.lend(&mut *self.transport, from, receive, own)).flatten()
-            {
-                Some(Landing { address, key, .. }) => {
-                    let header = Header { context: key, ..Header::bare(Kind::Offer) };
-                    self.enqueue(from, Outgoing::Control(header, part(0..own, address)));
-                }
-                None => self.send_control(from, Kind::Ask, part(0..own, 0)),
-            }
-        }
-        self.requests.advance(receive, fetched);
-    }
-
-    fn on_recall(&mut self, key: Key, recall: Transfer, doomed: bool) {
-        let is_it = |it: &Arrival| it.key() == key && it.announced_send() == Some(recall.send);
-        let queued =
-            self.unexpected.accepted_by(key).find(|&it| is_it(&self.arrivals[it as usize]));
-        if let Some(arrival) = queued {
-            self.unexpected.remove(arrival);
-            self.arrivals.remove(arrival as usize);
-        } else if doomed && let Some((_, claimed)) = self.arrivals.iter_mut().find(|it| is_it(it.1))
-        {
-            claimed.body = Body::Revoked;
-        } else {
-            // It has matched, and the sender will hear of that instead.
-            return;
-        }
-        self.send_control(key.process(), Kind::Recalled, recall);
     }
 
     /// Returns an eager message's credit.

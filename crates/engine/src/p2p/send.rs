@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use muster_transport::{Landing, MIN_FRAGMENT};
+use muster_transport::MIN_FRAGMENT;
 use zerocopy::IntoBytes;
 
 use super::Key;
@@ -13,7 +13,7 @@ use crate::coll::Signature;
 use crate::engine::BATCH;
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Buffer, Comm, Error, Process};
+use crate::{Buffer, Comm, Process};
 
 /// Over TCP the round trip of an announcement costs as much as copying 128 KiB.
 const TCP_EAGERNESS: usize = 4;
@@ -30,7 +30,12 @@ pub(crate) struct Manner {
 }
 
 #[inline]
-fn envelope(kind: Kind, key: Key, (comm, signature): (&Comm, Signature), number: u32) -> Header {
+pub(super) fn envelope(
+    kind: Kind,
+    key: Key,
+    (comm, signature): (&Comm, Signature),
+    number: u32,
+) -> Header {
     let origin = if signature == Signature::NONE { comm.rank() as u64 } else { signature.bits() };
     Header { context: key.context, tag: key.tag(), origin, number, kind, class: key.class() }
 }
@@ -219,18 +224,7 @@ impl State {
             self.peers.get(to).credit -= if sent { cost(size) } else { 0 };
             return sent;
         }
-        let header = envelope(Kind::Announce, key, comm, request.presence as u32);
-        let address = request.region.address().unwrap_or(0);
-        // Only a peer compares samples, since valgrind would blame this process for unset bytes.
-        let helps = request.presence != Presence::Absent && to != self.config.process;
-        let offset = if helps { self.requests[send].region.sample() } else { 0 };
-        let transfer = Transfer { send, len: size as u64, address, offset, receive: 0 };
-        let sent = self.emit(to, header, transfer.as_bytes());
-        if sent {
-            self.requests[send].phase = Phase::Announced;
-            self.totals.announced_total += 1;
-        }
-        sent
+        self.announce(to, send)
     }
 
     /// Sends the first frame of `range`, and leaves the rest at the front of the outbox.
@@ -242,23 +236,34 @@ impl State {
         range: Range<usize>,
         receive: Option<u32>,
     ) -> bool {
-        let request = &mut self.requests[send];
-        // Small pieces pay only if the receiver has nothing else to copy, and runs at the same time.
-        let overlaps = !self.config.crowded && request.presence != Presence::Busy;
-        let total = if overlaps { request.region.len() } else { u32::MAX as usize };
-        let len = range.len().min(self.transport.fragment(to, total));
-        let piece = range.start..range.start + len;
-        if !request.region.send(&mut *self.transport, to, &header.encode(), piece) {
-            return false;
-        }
-        request.phase = Phase::Moving;
-        self.peers.get(to).sent += 1;
+        let Some(len) = self.emit_fragment(to, header, send, range.clone()) else { return false };
+        self.requests[send].phase = Phase::Moving;
         self.requests.advance(send, len);
         if len < range.len() {
             let range = range.start + len..range.end;
             self.peers.get(to).outbox.push_front(Outgoing::Bytes { send, range, receive });
         }
         true
+    }
+
+    /// Sends as much of `range` as one frame should take, and returns how much that is.
+    pub(super) fn emit_fragment(
+        &mut self,
+        to: Process,
+        header: Header,
+        send: u32,
+        range: Range<usize>,
+    ) -> Option<usize> {
+        let request = &mut self.requests[send];
+        // Small pieces pay only if the receiver has nothing else to copy, and runs at the same time.
+        let overlaps = !self.config.crowded && request.presence != Presence::Busy;
+        let total = if overlaps { request.region.len() } else { u32::MAX as usize };
+        let len = range.len().min(self.transport.fragment(to, total));
+        let piece = range.start..range.start + len;
+        request.region.send(&mut *self.transport, to, &header.encode(), piece).then(|| {
+            self.peers.get(to).sent += 1;
+            len
+        })
     }
 
     /// Sends a notice's next frame, and leaves the rest at the front of the outbox.
@@ -272,79 +277,11 @@ impl State {
     }
 
     #[inline]
-    fn emit(&mut self, to: Process, header: Header, payload: &[u8]) -> bool {
+    pub(super) fn emit(&mut self, to: Process, header: Header, payload: &[u8]) -> bool {
         let Some(room) = self.transport.reserve(to, payload.len()) else { return false };
         room.copy_from_slice(payload);
         self.transport.commit(to, &header.encode());
         self.peers.get(to).sent += 1;
         true
-    }
-
-    /// Notes that an announced send has matched, and so can no longer be withdrawn.
-    fn matched(&mut self, send: u32) {
-        let request = &mut self.requests[send];
-        (request.phase, request.error) = (Phase::Moving, None);
-    }
-
-    pub(super) fn on_taken(&mut self, taken: Transfer) {
-        self.matched(taken.send);
-        self.requests.advance(taken.send, taken.len as usize);
-    }
-
-    pub(super) fn on_ask(&mut self, from: Process, ask: Transfer) {
-        let (send, range) = (ask.send, ask.range());
-        self.matched(send);
-        let region = &self.requests[send].region;
-        if ask.address != 0
-            && region.push(&mut *self.transport, from, ask.address, range.clone()).is_ok()
-        {
-            self.send_control(from, Kind::Placed, ask);
-            self.requests.advance(send, range.len());
-        } else {
-            self.enqueue(from, Outgoing::Bytes { send, range, receive: Some(ask.receive) });
-        }
-    }
-
-    pub(super) fn on_offer(&mut self, from: Process, key: u64, offer: Transfer) {
-        let (send, len) = (offer.send, offer.len as usize);
-        self.matched(send);
-        let landing = Landing { token: offer.receive, address: offer.address, key };
-        // What a truncated receive does not want has been taken already.
-        assert_eq!(self.requests[send].remaining, len, "a peer offered room for a part");
-        self.requests[send].region.place(&mut *self.transport, from, send, landing, len);
-    }
-
-    /// Ends a request that has not matched, with `reason` or else as cancelled.
-    ///
-    /// An announced send ends only once its receiver has answered: until then that process may
-    /// read the buffer, and would deliver whatever the program had put there since.
-    pub(crate) fn withdraw(&mut self, index: u32, reason: Option<Error>) {
-        let request = &mut self.requests[index];
-        let key = request.key;
-        match request.phase {
-            Phase::Posted => self.posted.remove(key, index),
-            Phase::Queued => {}
-            // A cancellation may have been refused where a failure will not be.
-            Phase::Announced | Phase::Recalled if request.error.is_none() => {
-                let header = envelope(
-                    Kind::Recall,
-                    key,
-                    (&self.comms[request.comm].comm, Signature::NONE),
-                    reason.is_some().into(),
-                );
-                (request.phase, request.error) = (Phase::Recalled, reason.map(Box::new));
-                let recall = Transfer { send: index, ..Transfer::default() };
-                return self.enqueue(key.process(), Outgoing::Control(header, recall));
-            }
-            _ => return,
-        }
-        request.error = reason.map(Box::new);
-        self.on_withdrawn(index);
-    }
-
-    pub(super) fn on_withdrawn(&mut self, index: u32) {
-        let request = &mut self.requests[index];
-        request.status.cancelled = request.error.is_none();
-        self.requests.complete(index);
     }
 }

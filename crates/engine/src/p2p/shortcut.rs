@@ -11,7 +11,7 @@ use crate::state::State;
 use crate::{Buffer, Comm, Engine, Message, RequestId, Status};
 
 #[inline(always)]
-fn key(comm: &Comm, rank: i32, tag: i32) -> Option<Key> {
+pub(super) fn key(comm: &Comm, rank: i32, tag: i32) -> Option<Key> {
     let peer = comm.peers().get(rank as u32).filter(|_| tag >= 0)?;
     Some(Key::new(comm.context(), Class::User, Some(peer), Some(tag)))
 }
@@ -34,7 +34,7 @@ enum Miss {
 impl State {
     /// Whether there is work that only the progress loop does.
     #[inline(always)]
-    fn has_chores(&self) -> bool {
+    pub(super) fn has_chores(&self) -> bool {
         self.peers.has_backlog() || !self.requests.ready.is_empty()
     }
 

@@ -57,7 +57,7 @@ impl Class {
 pub(super) enum Kind {
     /// An envelope and the first of `number` bytes.
     Eager,
-    /// More bytes of the last `Eager`.
+    /// More bytes of the last `Eager`, or the first of an `Announce` that came just before.
     More,
     /// Bytes at the offset `context` for the receive `number`.
     Data,
@@ -67,6 +67,7 @@ pub(super) enum Kind {
     /// The receiver has fetched, or does not want, `len` bytes of `send`.
     Taken,
     /// The receiver wants `len` bytes of `send` at `offset`. They may be written to `address`.
+    /// `number` is 1 if it wants all, and keeps those that have followed the announcement.
     Ask,
     /// The sender has written `len` bytes for `receive`.
     Placed,

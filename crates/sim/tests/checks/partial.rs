@@ -1,5 +1,6 @@
-//! An eager message that has only begun to arrive when its receive comes.
+//! A message that has only begun to arrive when its receive comes.
 
+use muster_engine::coll::{Collective, Root};
 use muster_engine::{Comm, Error, Mode, Process, RequestId, Source};
 use muster_sim::{Fault, Job, Memory, Rank, each_seed};
 
@@ -56,6 +57,35 @@ fn continues_into_the_receive() {
                 room.retire();
             }
         });
+    });
+}
+
+/// The frames that the root sends in a broadcast that is announced, and has three fragments.
+fn frames_of_a_broadcast(seed: u64, favours_frames: bool, is_late: bool) -> usize {
+    let mut job = Job::new(seed, 2);
+    (job.config.eager_limit, job.config.direct_threshold) = (0, usize::MAX);
+    (job.config.crowded, job.conditions.favours_frames) = (false, favours_frames);
+    (job.conditions.fragment, job.conditions.capacity, job.conditions.lends) = (3 * LEN, 8, false);
+    let ending = job.run_killing(&[], |rank| async move {
+        let (engine, world) = (&rank.engine, rank.engine.world());
+        let memory = filled(&rank, rank.process.0.into(), LEN);
+        if is_late == (rank.process.0 == 1) {
+            rank.pause(1_000_000).await;
+            assert!(engine.iprobe(world, Source::Any, None).unwrap().is_none());
+        }
+        let call = Collective::Bcast { buffer: memory.buffer(), root: Root::Rank(0) };
+        engine.run_collective(world, &call).await.unwrap();
+        assert_eq!(memory.values(), words(0, LEN));
+    });
+    ending.frames[0]
+}
+
+#[test]
+fn a_head_start_is_sent_again_only_to_a_late_receive() {
+    each_seed(0..20, |seed| {
+        let frames = |favours_frames, is_late| frames_of_a_broadcast(seed, favours_frames, is_late);
+        assert_eq!([frames(true, false), frames(true, true)], [4, 5]);
+        assert_eq!([frames(false, false), frames(false, true)], [4, 4]);
     });
 }
 

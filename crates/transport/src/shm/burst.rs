@@ -1,9 +1,15 @@
 //! Frames from one peer, read with no call for each.
 
 use super::BURST;
+use super::reply::Reply;
 use super::ring::Reader;
 use super::segment::MappedRing;
 use crate::{Header, Process};
+
+/// Looks with no pause, for about a round trip within one cache, where a pause is a third of a trip.
+const QUICK_LOOKS: u32 = 512;
+/// Looks with one, for about a microsecond. A distant writer is delayed less by these.
+const SLOW_LOOKS: u32 = 48;
 
 /// What is left of the turn of the peer that gave the last frame.
 pub struct Burst<'a> {
@@ -11,13 +17,36 @@ pub struct Burst<'a> {
     pub(super) reader: &'a mut Reader<MappedRing>,
     /// The frames that it has given in this turn.
     pub(super) given: &'a mut u32,
+    pub(super) reply: &'a mut Reply,
 }
 
 impl Burst<'_> {
+    /// Spins a moment for the next frame, and takes it if it has this header and `len` bytes, which
+    /// are at most [`MIN_FRAGMENT`](crate::MIN_FRAGMENT).
+    #[inline(always)]
+    pub fn await_small(&mut self, header: &Header, len: usize) -> Option<&[u8]> {
+        let look = |_| self.reader.is_ready();
+        let pause = |_: &u32| std::hint::spin_loop();
+        let is_here = self.may_go_on()
+            && ((0..QUICK_LOOKS).any(look) || (0..SLOW_LOOKS).inspect(pause).any(look));
+        if !is_here {
+            return None;
+        }
+        self.reply.prepare();
+        *self.given += 1;
+        self.reader.next_if(header, len)
+    }
+
+    /// False once other peers must get their turn, or this one its room.
+    #[inline(always)]
+    fn may_go_on(&self) -> bool {
+        *self.given < BURST && !self.reader.owes_room()
+    }
+
     /// Offers `take` the next frame, if that is easily had. It stays unless `take` says true.
     #[inline(always)]
     pub fn offer(&mut self, take: impl FnOnce(&Header, &[u8]) -> bool) -> bool {
-        let is_taken = *self.given < BURST && !self.reader.owes_room() && self.reader.offer(take);
+        let is_taken = self.may_go_on() && self.reader.offer(take);
         *self.given += u32::from(is_taken);
         is_taken
     }

@@ -13,13 +13,23 @@ pub fn will_read(_start: *const u8, _len: usize) {
     }
 }
 
-/// Starts to bring a line into this core's nearest cache.
+/// Starts to bring the line at any address into this core's nearest cache.
 #[inline]
-pub(super) fn will_poll<T>(_line: &T) {
+pub(super) fn will_poll(_address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_line).cast());
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(_address));
+    }
+}
+
+/// Starts to take the line at any address out of another core's cache.
+#[inline]
+pub(super) fn will_write(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults. The intrinsic gives a plain one unless the build names a CPU.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nomem, nostack, preserves_flags));
     }
 }
 

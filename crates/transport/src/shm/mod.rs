@@ -5,6 +5,7 @@ mod board;
 mod burst;
 pub(crate) mod cache;
 mod direct;
+mod reply;
 mod ring;
 mod segment;
 mod shuttle;
@@ -21,6 +22,7 @@ pub use board::Board;
 pub use burst::Burst;
 use direct::AddressSpace;
 pub use direct::admit_descendants_of;
+use reply::Reply;
 use ring::{Payload, Reader, Writer};
 use segment::MappedRing;
 pub use segment::{MAX_RANKS, Segment, create_segment};
@@ -32,6 +34,7 @@ use crate::{Denied, Doorbell, Event, Header, MIN_FRAGMENT, Process, Transport};
 /// Frames taken from one peer before the others get a turn.
 const BURST: u32 = 32;
 
+const SMALLEST_FRAGMENT: usize = 8 << 10;
 const LARGEST_FRAGMENT: usize = 64 << 10;
 /// A ring that takes no fragment of this size is slower than a direct copy.
 const ROOMY: usize = 32 << 10;
@@ -79,6 +82,7 @@ pub struct SharedMemory {
     news_seen: u32,
     /// The peer of the latest small frame, until an empty poll has made its ring ready for more.
     latest: Option<Process>,
+    reply: Reply,
     /// Dead peers whose rings may still hold frames.
     dying: Vec<Process>,
     /// Present if direct copies are allowed.
@@ -101,6 +105,7 @@ impl SharedMemory {
             burst: 0,
             news_seen: 0,
             latest: None,
+            reply: Reply::default(),
             dying: Vec::new(),
         })
     }
@@ -161,16 +166,24 @@ impl SharedMemory {
         payload: *const u8,
         len: usize,
     ) -> bool {
+        // The slot's line then travels during the copy. After a long one the reader would have it back.
+        if len <= SMALLEST_FRAGMENT {
+            cache::will_write(self.writer(to).next_slot());
+        }
         if let Some(load) = self.shuttle_for(to, len) {
             let Some(room) = self.reserve_shuttle(to, load) else { return false };
             // SAFETY: the caller vouches for `payload`, and `room` has its length.
             unsafe { crate::copy(payload, room.as_mut_ptr(), len) };
+            let payload = room.as_ptr_range();
             self.commit(to, header);
+            self.reply.comes_in(payload);
             return true;
         }
         // SAFETY: the caller's promise is the same.
         let sent = unsafe { self.writer(to).send(header, payload, len) };
         if sent {
+            let slot = self.writer(to).next_slot();
+            self.reply.goes_to(slot);
             self.segment.mailbox(to).bell.ring();
         }
         sent
@@ -199,6 +212,8 @@ impl SharedMemory {
                 if let Some(to) = self.latest.take() {
                     self.writer(to).prepare();
                 }
+                self.reply.poll();
+                self.burst = 0;
                 return None;
             };
             (self.turn, self.burst) = (turn, 0);
@@ -220,6 +235,11 @@ impl SharedMemory {
                 unsafe { shuttles.unload(load) }
             }
         };
+        if payload.len() <= MIN_FRAGMENT {
+            self.reply.prepare()
+        } else {
+            self.reply.forget()
+        }
         Some(Event::Frame { from: *from, header: *header, payload })
     }
 
@@ -312,10 +332,11 @@ impl SharedMemory {
 
 impl Transport for SharedMemory {
     fn fragment(&self, _to: Process, total: usize) -> usize {
-        // Several pieces keep both cores copying at once, but each costs a cache line's trip.
-        (total / 4)
-            .next_power_of_two()
-            .clamp(8 << 10, LARGEST_FRAGMENT)
+        // The reader is idle for the first piece, and loses as much time as 4 KiB take over each.
+        // The sum is least at 64 times the root of the total. Few sizes keep the shuttles warm.
+        let bits = total.next_power_of_two().ilog2();
+        (64 << (bits / 2))
+            .clamp(SMALLEST_FRAGMENT, LARGEST_FRAGMENT)
             .min(self.segment.shape().max_payload())
     }
 
@@ -327,7 +348,10 @@ impl Transport for SharedMemory {
     }
 
     fn commit(&mut self, to: Process, header: &Header) {
-        self.writer(to).commit(header);
+        let writer = self.writer(to);
+        writer.commit(header);
+        let slot = writer.next_slot();
+        self.reply.goes_to(slot);
         self.segment.mailbox(to).bell.ring();
     }
 
@@ -343,6 +367,7 @@ impl Transport for SharedMemory {
             Some(writer) if len <= MIN_FRAGMENT && writer.is_clear() => unsafe {
                 writer.send_small(header, payload, len);
                 self.latest = Some(to);
+                self.reply.goes_to(writer.next_slot());
                 self.segment.mailbox(to).bell.ring();
                 true
             },
@@ -362,7 +387,7 @@ impl Transport for SharedMemory {
 
     fn burst(&mut self) -> Option<Burst<'_>> {
         let (from, reader) = self.readers.get_mut(self.turn)?;
-        Some(Burst { from: *from, reader, given: &mut self.burst })
+        Some(Burst { from: *from, reader, given: &mut self.burst, reply: &mut self.reply })
     }
 
     fn favour(&mut self, peer: Process) {

@@ -112,6 +112,8 @@ impl Position {
 pub(super) struct Writer<M> {
     memory: M,
     written: Position,
+    /// The slot of the next frame.
+    slot: NonNull<Slot>,
     /// `written` once the reserved frame is committed.
     reserved: Position,
     reserved_len: u32,
@@ -124,10 +126,17 @@ pub(super) struct Writer<M> {
     distant: u8,
 }
 
+// SAFETY: the pointer stands for a `&Slot` into `memory`.
+unsafe impl<M: Send> Send for Writer<M> {}
+
 impl<M: Memory> Writer<M> {
     pub fn new(memory: M) -> Self {
-        let start = Position::default();
+        Self::at(memory, Position::default())
+    }
+
+    fn at(memory: M, start: Position) -> Self {
         Self {
+            slot: memory.slot(start.frames).into(),
             memory,
             written: start,
             reserved: start,
@@ -149,7 +158,7 @@ impl<M: Memory> Writer<M> {
         (self.reserved, self.reserved_len) = (end, len as u32);
         let payload = match offset {
             Some(offset) => self.memory.data_mut(offset, len),
-            None => self.memory.slot(self.written.frames).payload.for_write().cast(),
+            None => self.slot().payload.for_write().cast(),
         };
         // SAFETY: `fits` showed that the reader has left these bytes, and it does not come back
         // to them before `commit`, which ends this borrow.
@@ -180,9 +189,7 @@ impl<M: Memory> Writer<M> {
     /// Completes the next frame, for which there is room and whose payload is in place.
     #[inline(always)]
     fn publish(&mut self, header: &Header, len: u32) {
-        let frame = self.written.frames;
-        self.written.frames = frame + 1;
-        let slot = self.memory.slot(frame);
+        let (slot, frames) = (self.slot(), self.written.frames + 1);
         // SAFETY: the slot is free, so the reader looks at nothing but its stamp.
         unsafe {
             // Word by word, as the caller has just stored them: a wider load would stall.
@@ -190,7 +197,8 @@ impl<M: Memory> Writer<M> {
             (0..header.len()).for_each(|word| words.add(word).write_volatile(header[word]));
             slot.len.for_write().write(len);
         }
-        slot.stamp.store((frame + 1) as u32, Ordering::Release);
+        slot.stamp.store(frames as u32, Ordering::Release);
+        (self.written.frames, self.slot) = (frames, self.memory.slot(frames).into());
     }
 
     /// Whether [`Self::send_small`] can send now. Every so often a frame must go the long way,
@@ -206,7 +214,7 @@ impl<M: Memory> Writer<M> {
     /// It [is clear](Self::is_clear), and `payload` is readable for `len` bytes, which fit.
     #[inline(always)]
     pub unsafe fn send_small(&mut self, header: &Header, payload: *const u8, len: usize) {
-        let room = self.memory.slot(self.written.frames).payload.for_write();
+        let room = self.slot().payload.for_write();
         // SAFETY: the slot is free, and the caller vouches for the rest.
         unsafe { crate::copy::copy_small(payload, room.cast(), len) };
         self.publish(header, len as u32);
@@ -235,6 +243,18 @@ impl<M: Memory> Writer<M> {
         if !self.stalled && self.taken_back + SLOTS_AHEAD <= self.written.frames + ahead {
             self.take_back_slots(1..ahead);
         }
+    }
+
+    /// Where the next frame will go.
+    #[inline]
+    pub fn next_slot(&self) -> usize {
+        self.slot.addr().get()
+    }
+
+    #[inline(always)]
+    fn slot(&self) -> &Slot {
+        // SAFETY: it points into `memory`, which stays where it is.
+        unsafe { self.slot.as_ref() }
     }
 
     /// As for slots, for the next payload, which is likely to be as long as the last.
@@ -360,10 +380,8 @@ impl<M: Memory> Reader<M> {
         if !self.is_ready() {
             return None;
         }
-        let following = self.memory.slot(self.read.frames + 1);
-        cache::will_poll(following);
         // SAFETY: as above.
-        let slot = unsafe { std::mem::replace(&mut self.slot, following.into()).as_ref() };
+        let slot = unsafe { self.leave_slot().as_ref() };
         // SAFETY: the stamp shows that the writer has finished with the slot.
         let (header, len) = unsafe { (&*slot.header.for_read(), *slot.len.for_read()) };
         if len & IN_SHUTTLE != 0 {
@@ -378,6 +396,33 @@ impl<M: Memory> Reader<M> {
         // SAFETY: `advance` kept the range inside the ring, and the writer stays out of it until
         // `release`, which ends this borrow.
         Some((header, Payload::InRing(unsafe { std::slice::from_raw_parts(payload, len) })))
+    }
+
+    /// The payload of the next frame, if it is in the slot and both are as given.
+    #[inline(always)]
+    pub fn next_if(&mut self, header: &Header, len: usize) -> Option<&[u8]> {
+        if len > MIN_FRAGMENT || !self.is_ready() {
+            return None;
+        }
+        // SAFETY: as for `next`. The slot has room for `len` bytes.
+        unsafe {
+            let slot = self.slot.as_ref();
+            let [a, b, c] = *slot.header.for_read();
+            if (a, b, c, *slot.len.for_read()) != (header[0], header[1], header[2], len as u32) {
+                return None;
+            }
+            self.leave_slot();
+            self.read.frames += 1;
+            Some(std::slice::from_raw_parts(slot.payload.for_read().cast(), len))
+        }
+    }
+
+    /// Turns to the following slot. The caller counts the frame.
+    #[inline(always)]
+    fn leave_slot(&mut self) -> NonNull<Slot> {
+        let following = self.memory.slot(self.read.frames + 1);
+        cache::will_poll(std::ptr::from_ref(following).addr());
+        std::mem::replace(&mut self.slot, following.into())
     }
 
     /// Offers `take` the next frame, if its payload is in the ring. It stays unless that says true.

@@ -64,8 +64,7 @@ fn ring(shape: Shape, frames: u64) -> (Writer<Shared>, Reader<Shared>) {
     }
     memory.control().frames_read.store(frames, Ordering::Relaxed);
     let at = Position { frames, bytes: 0 };
-    let writer = Writer { written: at, reserved: at, read: at, ..Writer::new(memory.clone()) };
-    (writer, Reader::at(memory, at))
+    (Writer::at(memory.clone(), at), Reader::at(memory, at))
 }
 
 fn try_send(writer: &mut Writer<Shared>, number: usize, len: usize) -> bool {

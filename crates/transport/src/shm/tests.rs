@@ -81,6 +81,39 @@ fn a_burst_leaves_what_is_refused_and_starves_no_other_peer() {
 }
 
 #[test]
+fn an_awaited_frame_is_taken_only_if_all_is_as_expected() {
+    let (_file, [mut a, mut b]) = ranks(false);
+    assert!(send(&mut a, B, b"opens"));
+    assert_eq!(b.receive(), frame(A, b"opens"));
+    assert_eq!(b.burst().unwrap().await_small(&[0; 3], 0), None);
+    assert!(send(&mut a, B, b"four") && send(&mut a, B, &[7; 33]));
+    let mut burst = b.burst().unwrap();
+    for (header, len) in [([0, 2, 3], 4), ([1, 0, 3], 4), ([1, 2, 0], 4), ([1, 2, 3], 3)] {
+        assert_eq!(burst.await_small(&header, len), None);
+    }
+    assert_eq!(burst.await_small(&[1, 2, 3], 4), Some(&b"four"[..]));
+    assert_eq!(burst.await_small(&[1, 2, 3], 33), None);
+    assert_eq!(b.receive(), frame(A, &[7; 33]));
+}
+
+#[test]
+fn awaited_frames_starve_no_other_peer() {
+    let (_file, [mut a, mut b, mut c]) = ranks(false);
+    while send(&mut a, C, b"flood") {}
+    assert_eq!(c.receive(), frame(A, b"flood"));
+    assert!(send(&mut b, C, b"drop"));
+    assert!((0..BURST).any(|_| c.burst().unwrap().await_small(&[1, 2, 3], 5).is_none()));
+    assert_eq!(c.receive(), frame(B, b"drop"));
+}
+
+#[test]
+fn fragments_grow_with_the_root_of_the_message() {
+    let (_file, [a, _b]) = ranks(false);
+    let totals = [0, 32 << 10, 64 << 10, 128 << 10, 129 << 10, 1 << 20, isize::MAX as usize];
+    assert_eq!(totals.map(|total| a.fragment(B, total) >> 10), [8, 8, 16, 16, 32, 64, 64]);
+}
+
+#[test]
 fn frames_are_favoured_but_for_a_distant_repeat_or_a_small_ring() {
     let (_file, [mut a, _b]) = ranks(true);
     assert!(a.favours_frames(B, false) && a.favours_frames(B, true));
