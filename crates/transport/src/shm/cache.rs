@@ -1,7 +1,7 @@
 //! Hints to the processor's caches. They change speed only, and exist only on x86-64.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch, _mm_sfence};
+use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm256_zeroupper};
 
 /// Starts to bring the bytes at any address into this core's second cache.
 #[inline]
@@ -10,6 +10,10 @@ pub fn will_read(_start: *const u8, _len: usize) {
     for offset in (0.._len).step_by(64) {
         // SAFETY: a prefetch never faults.
         unsafe { _mm_prefetch::<_MM_HINT_T1>(_start.wrapping_add(offset).cast()) };
+        // A core drops those that come faster than memory answers.
+        if offset % 512 == 0 {
+            std::hint::spin_loop();
+        }
     }
 }
 
@@ -40,44 +44,64 @@ pub(super) fn will_write(_address: usize) {
 /// As for `copy_nonoverlapping`.
 pub unsafe fn copy_past(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the caller vouches for both ranges, the streaming stores are aligned, and a fence
-    // follows.
-    let done = unsafe {
-        let head = len.min(to.addr().wrapping_neg() % 64);
-        let end = head + (len - head) / 64 * 64;
-        from.copy_to_nonoverlapping(to, head);
-        for line in (head..end).step_by(64) {
-            // Bytes that were never set must not become a Rust value.
-            std::arch::asm!(
-                "movdqu {0}, [{from}]", "movdqu {1}, [{from} + 16]",
-                "movdqu {2}, [{from} + 32]", "movdqu {3}, [{from} + 48]",
-                "movntdq [{to}], {0}", "movntdq [{to} + 16], {1}",
-                "movntdq [{to} + 32], {2}", "movntdq [{to} + 48], {3}",
-                out(xmm_reg) _, out(xmm_reg) _, out(xmm_reg) _, out(xmm_reg) _,
-                from = in(reg) from.add(line), to = in(reg) to.add(line),
-                options(nostack, preserves_flags),
-            );
-        }
-        _mm_sfence();
-        end
+    if std::arch::is_x86_feature_detected!("avx") {
+        // SAFETY: the CPU can, and the caller's promise is the same.
+        return unsafe { stream(from, to, len) };
+    }
+    // SAFETY: the caller's promise is the same.
+    unsafe { from.copy_to_nonoverlapping(to, len) }
+}
+
+/// Two halves side by side keep two prefetchers at work, which pays for bytes that come from memory.
+/// Four lanes are several times slower on Zen 3.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+    const STEP: usize = 128;
+    const TWO_LANES: usize = 64 << 10;
+    // SAFETY: each step is within both ranges, and begins at a line of `to`.
+    let step = |at: usize| unsafe {
+        // Bytes that were never set must not become a Rust value.
+        std::arch::asm!(
+            "vmovdqu {0}, [{from}]", "vmovdqu {1}, [{from} + 32]",
+            "vmovdqu {2}, [{from} + 64]", "vmovdqu {3}, [{from} + 96]",
+            "vmovntdq [{to}], {0}", "vmovntdq [{to} + 32], {1}",
+            "vmovntdq [{to} + 64], {2}", "vmovntdq [{to} + 96], {3}",
+            out(ymm_reg) _, out(ymm_reg) _, out(ymm_reg) _, out(ymm_reg) _,
+            from = in(reg) from.add(at), to = in(reg) to.add(at),
+            options(nostack, preserves_flags),
+        );
     };
-    #[cfg(not(target_arch = "x86_64"))]
-    let done = 0;
-    // SAFETY: the caller vouches for both ranges.
-    unsafe { from.add(done).copy_to_nonoverlapping(to.add(done), len - done) }
+    let head = len.min(to.addr().wrapping_neg() % 64);
+    let half = (len - head) / (2 * STEP) * STEP;
+    let tail = head + 2 * half;
+    if len < TWO_LANES {
+        (head..tail).step_by(STEP).for_each(step);
+    } else {
+        (head..head + half).step_by(STEP).flat_map(|at| [at, at + half]).for_each(step);
+    }
+    // The compiler does not see that the wide registers were used, which slows SSE code on Intel.
+    _mm256_zeroupper();
+    // SAFETY: the head, the halves and the tail make up the range.
+    unsafe {
+        from.copy_to_nonoverlapping(to, head);
+        from.add(tail).copy_to_nonoverlapping(to.add(tail), len - tail);
+    }
+    _mm_sfence();
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_copy_past_the_cache_is_exact_at_any_length_and_alignment() {
-        let source: Vec<u8> = (0..=200).collect();
-        for (shift, len) in (0..64).flat_map(|shift| (0..=200).map(move |len| (shift, len))) {
-            let (mut target, mut expected) = ([255; 300], [255; 300]);
+        let source: Vec<u8> = (0..70_000).map(|index| (index % 251) as u8).collect();
+        let lengths = || (0..=600).chain([65_535, 65_536, 65_599, 66_001]);
+        for (shift, len) in (0..64).flat_map(|shift| lengths().map(move |len| (shift, len))) {
+            let (mut target, mut expected) = (vec![255; len + 200], vec![255; len + 200]);
             expected[shift..shift + len].copy_from_slice(&source[1..=len]);
             // SAFETY: both are long enough for any `len`.
             unsafe { super::copy_past(source[1..].as_ptr(), target[shift..].as_mut_ptr(), len) };
-            assert_eq!(target, expected);
+            assert!(target == expected, "{len} bytes at {shift}");
         }
     }
 }
