@@ -6,10 +6,8 @@ use super::ring::Reader;
 use super::segment::MappedRing;
 use crate::{Header, Process};
 
-/// Looks with no pause, for about a round trip within one cache, where a pause is a third of a trip.
-const QUICK_LOOKS: u32 = 512;
-/// Looks with one, for about a microsecond. A distant writer is delayed less by these.
-const SLOW_LOOKS: u32 = 48;
+/// With a pause between them, so many take about a microsecond: a round trip between distant cores.
+const LOOKS: u32 = 64;
 
 /// What is left of the turn of the peer that gave the last frame.
 pub struct Burst<'a> {
@@ -25,12 +23,11 @@ impl Burst<'_> {
     /// are at most [`MIN_FRAGMENT`](crate::MIN_FRAGMENT).
     #[inline(always)]
     pub fn await_small(&mut self, header: &Header, len: usize) -> Option<&[u8]> {
-        let look = |_| self.reader.is_ready();
-        let pause = |_: &u32| std::hint::spin_loop();
-        let is_here = self.may_go_on()
-            && ((0..QUICK_LOOKS).any(look) || (0..SLOW_LOOKS).inspect(pause).any(look));
-        if !is_here {
-            return None;
+        let mut looks = self.may_go_on().then_some(0..LOOKS)?;
+        while !self.reader.is_ready() {
+            looks.next()?;
+            // With no pause, a distant writer takes 70 ns longer to get the line.
+            std::hint::spin_loop();
         }
         self.reply.prepare();
         *self.given += 1;
