@@ -22,7 +22,7 @@ use std::{fmt, io};
 use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
-pub use shm::cache::{copy_past, will_read};
+pub use shm::cache::{Lanes, copy_past, will_read};
 pub use shm::{Board, Burst};
 pub use signals::without_signals;
 
@@ -139,9 +139,13 @@ pub trait Transport: Send {
         false
     }
 
-    /// Whether many bytes move faster as frames, with both ends copying at once, than directly.
-    /// They suit a direct copy if they are a repeat, or are too many to cache and `peer` is busy.
-    fn favours_frames(&mut self, _peer: Process, _suits_direct: bool) -> bool {
+    /// Whether many bytes mostly move faster as frames, with both ends copying at once, than directly.
+    fn favours_frames(&self, _peer: Process) -> bool {
+        false
+    }
+
+    /// Whether `peer` shares memory with this process, but at the moment seems to share no cache.
+    fn is_distant(&mut self, _peer: Process) -> bool {
         false
     }
 

@@ -143,7 +143,7 @@ impl Buffer {
                 (Some(from), Some(to))
                     if len > CACHED && from.addr().abs_diff(to.addr()) >= len =>
                 {
-                    muster_transport::copy_past(from, to, len)
+                    muster_transport::copy_past(from, to, len, muster_transport::Lanes::Two)
                 }
                 (Some(from), Some(to)) => std::ptr::copy(from, to, len),
                 _ => {

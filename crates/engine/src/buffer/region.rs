@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use muster_datatype::{Cursor, Datatype};
-use muster_transport::{Denied, Header, Landing, Process, Transport, copy, copy_past};
+use muster_transport::{Denied, Header, Landing, Lanes, Process, Transport, copy, copy_past};
 
 use super::{Buffer, CACHED};
 
@@ -106,11 +106,11 @@ impl Region {
     }
 
     /// [`Self::write`] for a part of a message of `total` bytes.
-    pub fn write_part(&mut self, offset: usize, input: &[u8], total: usize) {
+    pub fn write_part(&mut self, offset: usize, input: &[u8], total: usize, lanes: Lanes) {
         if total > CACHED && self.cursor.is_none() && offset.saturating_add(input.len()) <= self.len
         {
             // SAFETY: the range is inside a buffer that was vouched for.
-            unsafe { copy_past(input.as_ptr(), self.start.add(offset), input.len()) }
+            unsafe { copy_past(input.as_ptr(), self.start.add(offset), input.len(), lanes) }
         } else {
             self.write(offset, input);
         }

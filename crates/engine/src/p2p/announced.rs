@@ -49,7 +49,7 @@ impl State {
         let is_likely_wanted = size > 0
             && !self.config.crowded
             && !self.peers.get(to).takes_directly
-            && self.transport.favours_frames(to, false);
+            && self.transport.favours_frames(to);
         if !is_likely_wanted {
             return 0;
         }
@@ -161,6 +161,9 @@ impl State {
     ) {
         let Announcement { send, address, presence, is_repeat } = announcement;
         let from = envelope.key.process();
+        if envelope.size > CACHED {
+            self.peers.get(from).is_distant = self.transport.is_distant(from);
+        }
         let request = &mut self.requests[receive];
         let wanted = request.status.bytes;
         request.remaining = wanted;
@@ -172,19 +175,10 @@ impl State {
             address,
         };
         let presence = if self.config.crowded { Presence::Absent } else { presence };
-        let suits_direct = match wanted {
-            ..SHORTEST_REPEAT => false,
-            SHORTEST_REPEAT..=CACHED => is_repeat,
-            // No cache holds a long message. A direct copy then wins only if both cores have work.
-            _ => presence == Presence::Busy,
-        };
-        let local = request.region.address().filter(|_| {
-            wanted >= self.config.direct_threshold
-                && address != 0
-                && (presence == Presence::Absent
-                    || !self.transport.favours_frames(from, suits_direct))
-                && self.transport.is_direct(from)
-        });
+        let local = request
+            .region
+            .address()
+            .filter(|_| address != 0 && self.favours_direct(from, wanted, presence, is_repeat));
         let shared = local.filter(|_| presence == Presence::Idle && wanted > 1);
         let own = if shared.is_some() { wanted / 2 } else { wanted };
         if let Some(local) = shared {
@@ -220,6 +214,26 @@ impl State {
             }
         }
         self.requests.advance(receive, fetched);
+    }
+
+    fn favours_direct(
+        &mut self,
+        from: Process,
+        len: usize,
+        presence: Presence,
+        is_repeat: bool,
+    ) -> bool {
+        let suits_direct = match len {
+            ..SHORTEST_REPEAT => false,
+            SHORTEST_REPEAT..=CACHED => is_repeat,
+            // No cache holds a long message. A direct copy then wins only if both cores have work.
+            _ => presence == Presence::Busy,
+        };
+        let has_choice = presence != Presence::Absent && self.transport.favours_frames(from);
+        len >= self.config.direct_threshold
+            // Near by, the ring beats the kernel's copy even at its best.
+            && (!has_choice || suits_direct && self.transport.is_distant(from))
+            && self.transport.is_direct(from)
     }
 
     pub(super) fn on_recall(&mut self, key: Key, recall: Transfer, doomed: bool) {

@@ -65,6 +65,8 @@ pub(super) struct Peer {
     pub sample: u64,
     /// It wanted the last message that was announced to it by a direct copy.
     pub takes_directly: bool,
+    /// As the transport said when its last message came that no cache holds.
+    pub is_distant: bool,
     /// What has come of the next notice.
     pub notice: SmallVec<[u8; MIN_FRAGMENT]>,
     pub dead: bool,

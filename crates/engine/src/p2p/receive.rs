@@ -1,6 +1,6 @@
 //! The receiver's side: frames meet receives, or wait for them.
 
-use muster_transport::Event;
+use muster_transport::{Event, Lanes};
 use zerocopy::{FromBytes, try_transmute};
 
 use super::arrival::{Arrival, Body, Envelope};
@@ -212,8 +212,10 @@ impl State {
                 }
             }
             Kind::Data => {
-                let request = &mut self.requests[header.number];
-                request.region.write_part(header.context as usize, payload, request.status.bytes);
+                let (request, offset) =
+                    (&mut self.requests[header.number], header.context as usize);
+                let lanes = if self.peers.get(from).is_distant { Lanes::Two } else { Lanes::One };
+                request.region.write_part(offset, payload, request.status.bytes, lanes);
                 self.requests.advance(header.number, len);
             }
             _ => {

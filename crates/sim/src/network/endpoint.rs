@@ -112,7 +112,7 @@ impl Transport for Endpoint {
         self.conditions.direct_copies > 0
     }
 
-    fn favours_frames(&mut self, _peer: Process, _suits_direct: bool) -> bool {
+    fn favours_frames(&self, _peer: Process) -> bool {
         self.conditions.favours_frames
     }
 

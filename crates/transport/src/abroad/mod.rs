@@ -261,8 +261,12 @@ impl Transport for Abroad {
         peer.is_foreign() || self.home.is_stream(peer)
     }
 
-    fn favours_frames(&mut self, peer: Process, suits_direct: bool) -> bool {
-        !peer.is_foreign() && self.home.favours_frames(peer, suits_direct)
+    fn favours_frames(&self, peer: Process) -> bool {
+        !peer.is_foreign() && self.home.favours_frames(peer)
+    }
+
+    fn is_distant(&mut self, peer: Process) -> bool {
+        !peer.is_foreign() && self.home.is_distant(peer)
     }
 
     unsafe fn read_direct(

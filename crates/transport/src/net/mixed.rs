@@ -150,8 +150,12 @@ impl<W: Wire> Transport for Mixed<W> {
         self.routes.near(peer).is_none() && self.far.wire.is_stream()
     }
 
-    fn favours_frames(&mut self, peer: Process, suits_direct: bool) -> bool {
-        self.routes.near(peer).is_some_and(|near| self.near.favours_frames(near, suits_direct))
+    fn favours_frames(&self, peer: Process) -> bool {
+        self.routes.near(peer).is_some_and(|near| self.near.favours_frames(near))
+    }
+
+    fn is_distant(&mut self, peer: Process) -> bool {
+        self.routes.near(peer).is_some_and(|near| self.near.is_distant(near))
     }
 
     unsafe fn read_direct(

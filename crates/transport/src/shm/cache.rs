@@ -37,28 +37,34 @@ pub(super) fn will_write(_address: usize) {
     }
 }
 
+/// How many parts of a copy go side by side, each with a prefetcher at work.
+#[derive(Clone, Copy, Debug)]
+pub enum Lanes {
+    One,
+    /// A fifth faster for bytes that come from main memory, and a little slower for cached ones.
+    /// Four are several times slower on Zen 3.
+    Two,
+}
+
 /// Copies to main memory, past the cache and without reading what it overwrites. The bytes are
 /// visible before any later store.
 ///
 /// # Safety
 /// As for `copy_nonoverlapping`.
-pub unsafe fn copy_past(from: *const u8, to: *mut u8, len: usize) {
+pub unsafe fn copy_past(from: *const u8, to: *mut u8, len: usize, _lanes: Lanes) {
     #[cfg(target_arch = "x86_64")]
     if std::arch::is_x86_feature_detected!("avx") {
         // SAFETY: the CPU can, and the caller's promise is the same.
-        return unsafe { stream(from, to, len) };
+        return unsafe { stream(from, to, len, _lanes) };
     }
     // SAFETY: the caller's promise is the same.
     unsafe { from.copy_to_nonoverlapping(to, len) }
 }
 
-/// Two halves side by side keep two prefetchers at work, which pays for bytes that come from memory.
-/// Four lanes are several times slower on Zen 3.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
-unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+unsafe fn stream(from: *const u8, to: *mut u8, len: usize, lanes: Lanes) {
     const STEP: usize = 128;
-    const TWO_LANES: usize = 64 << 10;
     // SAFETY: each step is within both ranges, and begins at a line of `to`.
     let step = |at: usize| unsafe {
         // Bytes that were never set must not become a Rust value.
@@ -75,10 +81,11 @@ unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
     let head = len.min(to.addr().wrapping_neg() % 64);
     let half = (len - head) / (2 * STEP) * STEP;
     let tail = head + 2 * half;
-    if len < TWO_LANES {
-        (head..tail).step_by(STEP).for_each(step);
-    } else {
-        (head..head + half).step_by(STEP).flat_map(|at| [at, at + half]).for_each(step);
+    match lanes {
+        Lanes::One => (head..tail).step_by(STEP).for_each(step),
+        Lanes::Two => {
+            (head..head + half).step_by(STEP).flat_map(|at| [at, at + half]).for_each(step)
+        }
     }
     // The compiler does not see that the wide registers were used, which slows SSE code on Intel.
     _mm256_zeroupper();
@@ -92,16 +99,21 @@ unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn a_copy_past_the_cache_is_exact_at_any_length_and_alignment() {
-        let source: Vec<u8> = (0..70_000).map(|index| (index % 251) as u8).collect();
-        let lengths = || (0..=600).chain([65_535, 65_536, 65_599, 66_001]);
-        for (shift, len) in (0..64).flat_map(|shift| lengths().map(move |len| (shift, len))) {
-            let (mut target, mut expected) = (vec![255; len + 200], vec![255; len + 200]);
-            expected[shift..shift + len].copy_from_slice(&source[1..=len]);
-            // SAFETY: both are long enough for any `len`.
-            unsafe { super::copy_past(source[1..].as_ptr(), target[shift..].as_mut_ptr(), len) };
-            assert!(target == expected, "{len} bytes at {shift}");
+        let source: Vec<u8> = (0..=800).map(|index| (index % 251) as u8).collect();
+        for (shift, len) in (0..64).flat_map(|shift| (0..=800).map(move |len| (shift, len))) {
+            for lanes in [Lanes::One, Lanes::Two] {
+                let (mut target, mut expected) = ([255; 900], [255; 900]);
+                expected[shift..shift + len].copy_from_slice(&source[1..=len]);
+                // SAFETY: both are long enough for any `len`.
+                unsafe {
+                    copy_past(source[1..].as_ptr(), target[shift..].as_mut_ptr(), len, lanes)
+                };
+                assert_eq!(target, expected);
+            }
         }
     }
 }

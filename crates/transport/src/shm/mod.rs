@@ -402,10 +402,12 @@ impl Transport for SharedMemory {
         self.address_space(peer).is_some()
     }
 
-    fn favours_frames(&mut self, peer: Process, suits_direct: bool) -> bool {
-        // Near by, the ring beats the kernel's copy even at its best.
+    fn favours_frames(&self, _peer: Process) -> bool {
         self.segment.shape().max_payload() >= ROOMY
-            && (!suits_direct || self.writer(peer).is_near())
+    }
+
+    fn is_distant(&mut self, peer: Process) -> bool {
+        !self.writer(peer).is_near()
     }
 
     fn take_board(&mut self) -> Option<Board> {

@@ -9,7 +9,8 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
-use super::cache;
+use super::LARGEST_FRAGMENT;
+use super::cache::{self, Lanes};
 use super::shuttle::Load;
 use super::sync::{AtomicBool, AtomicU32, AtomicU64, Cell, Ordering};
 use crate::{Header, MIN_FRAGMENT};
@@ -279,7 +280,9 @@ impl<M: Memory> Writer<M> {
         // SAFETY: the caller vouches for `payload`, and `room` has its length.
         unsafe {
             if streamed {
-                cache::copy_past(payload, room.as_mut_ptr(), len)
+                // The longest are parts of messages that no nearby cache holds.
+                let lanes = if len < LARGEST_FRAGMENT { Lanes::One } else { Lanes::Two };
+                cache::copy_past(payload, room.as_mut_ptr(), len, lanes)
             } else {
                 crate::copy(payload, room.as_mut_ptr(), len)
             }

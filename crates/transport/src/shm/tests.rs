@@ -114,12 +114,17 @@ fn fragments_grow_with_the_root_of_the_message() {
 }
 
 #[test]
-fn frames_are_favoured_but_for_a_distant_repeat_or_a_small_ring() {
+fn frames_are_favoured_unless_the_ring_is_small() {
+    assert!(ranks::<16>(true).1[0].favours_frames(B));
+    assert!(!ranks::<32>(true).1[0].favours_frames(B));
+}
+
+#[test]
+fn a_peer_is_near_until_its_lines_come_late() {
     let (_file, [mut a, _b]) = ranks(true);
-    assert!(a.favours_frames(B, false) && a.favours_frames(B, true));
+    assert!(!a.is_distant(B));
     a.writer(B).seem_distant();
-    assert!(a.favours_frames(B, false) && !a.favours_frames(B, true));
-    assert!(!ranks::<32>(true).1[0].favours_frames(B, false));
+    assert!(a.is_distant(B));
 }
 
 #[test]
