@@ -72,11 +72,20 @@ pub fn table(names: &[&str], rows: &[Row], samples: &[Samples]) -> String {
             text += &format!("\n{name} ratios: geometric mean {mean:.2}, worst {worst:.2}\n");
         }
     }
+    let own_times = |kernel, bytes, ranks| {
+        let key = (kernel, bytes, ranks, Setup::Default);
+        let row = measured().find(|(it, _)| (&*it.kernel, it.bytes, it.ranks, it.setup) == key);
+        row.map(|(_, samples)| &samples[0])
+    };
+    if let Some((ours, line)) = own_times("pingpong", 8, 2).zip(own_times("line", 0, 2))
+        && let Some(excess) = median(ours.iter().zip(line).map(|(it, line)| it - line).collect())
+    {
+        text += &format!("\nPing-pong 8 B less the cache line: {excess:+.3} µs\n");
+    }
     for (agree, ours) in measured().filter(|(row, _)| row.kernel == "agree") {
-        let twin = ("allreduce", 8, agree.ranks, Setup::Default);
-        let allreduce =
-            measured().find(|(it, _)| (&*it.kernel, it.bytes, it.ranks, it.setup) == twin);
-        if let Some(ratio) = allreduce.and_then(|(_, theirs)| over(&ours[0], &theirs[0])) {
+        if let Some(ratio) =
+            own_times("allreduce", 8, agree.ranks).and_then(|it| over(&ours[0], it))
+        {
             let ranks = agree.ranks;
             text += &format!("\nAgree over Muster's 8 B allreduce, {ranks} ranks: {ratio:.2}\n");
         }
@@ -110,7 +119,8 @@ mod tests {
         assert!(text.contains("|pingpong:8|1.00|2.00|8.00|0.500|"), "{text}");
         assert!(text.contains("|barrier:0|300|100|200|3.00|"), "{text}");
         assert!(text.contains("|line:0|0.0500||||"), "{text}");
-        assert!(text.ends_with("geometricmean0.57,worst3.00\n"), "{text}");
+        assert!(text.contains("geometricmean0.57,worst3.00\n"), "{text}");
+        assert!(text.ends_with("lessthecacheline:+0.950µs\n"), "{text}");
     }
 
     #[test]

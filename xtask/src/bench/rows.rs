@@ -113,6 +113,8 @@ impl FromStr for Row {
 
 pub fn standard() -> Vec<Row> {
     let rows = [
+        // Beside the row that it bounds, so that both meet the machine in the same state.
+        ("One cache line between cores", "line:0"),
         ("Ping-pong 8 B", "pingpong:8"),
         ("Ping-pong 4 KiB", "pingpong:4096"),
         ("Ping-pong 64 KiB", "pingpong:65536"),
@@ -157,7 +159,6 @@ pub fn standard() -> Vec<Row> {
         ("TCP vector of doubles, 512 KiB", "tcp/vector:524288"),
         ("TCP allreduce 8 B", "tcp/allreduce:8"),
         ("TCP allreduce 4 MiB", "tcp/allreduce:4194304"),
-        ("One cache line between cores", "line:0"),
         ("One memcpy of 64 KiB", "memcpy:65536"),
         ("One memcpy of 4 MiB", "memcpy:4194304"),
         ("Bare shared-memory ping-pong 64 KiB", "relay:65536"),
