@@ -81,7 +81,7 @@ pub(crate) enum Phase {
     Claimed,
     /// A send whose envelope waits in the outbox.
     Queued,
-    /// A send whose envelope has gone without its data.
+    /// A send whose envelope has gone, and whose data waits for the match.
     Announced,
     /// An announced send that has asked for its envelope back.
     Recalled,

@@ -101,6 +101,67 @@ fn a_small_send_is_eager_again_once_its_peer_has_room() {
     }
 }
 
+/// Engines for one thread, whose small receives therefore watch a ring.
+fn serialized<const N: usize>(unexpected_limit: usize) -> [Arc<Engine>; N] {
+    engines(unexpected_limit).map(|mut engine| {
+        // SAFETY: its callers use all of them on one thread.
+        unsafe { Arc::get_mut(&mut engine).unwrap().assume_serialized() };
+        engine
+    })
+}
+
+fn send_word(engine: &Engine, to: i32, word: u64) -> Option<()> {
+    lend(&mut [word], |buffer| engine.try_send(engine.world(), to, 0, &buffer))
+}
+
+/// After this the ring of `from` is the one that `to` watches.
+fn greet(from: &Engine, to: &Engine) {
+    send_word(from, to.world().rank() as i32, 0).unwrap();
+    lend(&mut [0], |buffer| to.recv(to.world(), Source::Any, None, &buffer)).into_result().unwrap();
+}
+
+#[test]
+fn an_expected_message_gives_its_credit_back_and_heeds_a_revocation() {
+    // The sender's share is enough for two messages.
+    let [sender, receiver] = serialized(2000);
+    let try_recv = || {
+        let mut got = [u64::MAX];
+        lend(&mut got, |buffer| receiver.try_recv(receiver.world(), 0, 0, &buffer)).map(|_| got[0])
+    };
+    greet(&sender, &receiver);
+    for word in 0..10 {
+        sender.iprobe(sender.world(), Source::Any, None).unwrap();
+        assert_eq!((send_word(&sender, 1, word), try_recv()), (Some(()), Some(word)));
+    }
+    send_word(&sender, 1, 10).unwrap();
+    receiver.revoke(receiver.world());
+    assert_eq!(try_recv(), None);
+}
+
+/// The header of a collective's message does not name its sender.
+#[test]
+fn an_expected_message_is_not_taken_from_another_peer() {
+    let reduce = |last_to_speak: usize| {
+        let (engines, mut sum) = (serialized::<3>(1 << 20), [0]);
+        greet(&engines[last_to_speak], &engines[0]);
+        for (rank, engine) in engines.iter().enumerate().rev() {
+            lend(&mut [1 << rank], |send| {
+                lend(&mut sum, |recv| {
+                    let op = Reduction::Predefined(Kernel::new(Op::Sum, recv.datatype()).unwrap());
+                    let (send, root) = (Some(send), Root::Rank(0));
+                    let call = Collective::Reduce { send, recv, op, root };
+                    engine.collective(engine.world(), &call).unwrap();
+                })
+            });
+        }
+        sum[0]
+    };
+    // A root that has taken the wrong message waits for it a second time.
+    let (report, sums) = std::sync::mpsc::channel();
+    std::thread::spawn(move || report.send([1, 2].map(reduce)));
+    assert_eq!(sums.recv_timeout(Duration::from_secs(30)), Ok([7, 7]));
+}
+
 /// Every third rank runs the futures, and the others take the shortcut where there is one.
 fn mix_shortcuts_and_futures<const N: usize>(crowded: bool) {
     let engines = engines_in::<N>(&create_segment(N).unwrap(), 1 << 20, crowded);

@@ -89,3 +89,31 @@ CASE(an_announced_message_arrives_once)
     }
     free(buffer);
 }
+
+CASE(an_announced_message_with_gaps_arrives_once)
+{
+    enum { ITEMS = 50000 };
+    static int words[2 * ITEMS];
+    MPI_Datatype gaps;
+    MPI_Type_vector(ITEMS, 1, 2, MPI_INT, &gaps);
+    MPI_Type_commit(&gaps);
+    for (int scene = 0; scene < 8; scene++) {
+        int is_late = scene & 4, stride = 1 + (scene >> rank & 1), count = stride == 2 ? 1 : ITEMS;
+        MPI_Datatype type = stride == 2 ? gaps : MPI_INT;
+        MPI_Request request;
+        memset(words, 0, sizeof words);
+        if (rank == 0) {
+            for (int i = 0; i < ITEMS; i++) words[i * stride] = i + scene + 1;
+            knock();
+            MPI_Send(words, count, type, 1, 0, WORLD);
+            continue;
+        }
+        if (!is_late) MPI_Irecv(words, count, type, 0, 0, WORLD, &request);
+        knock();
+        if (is_late) MPI_Probe(0, 0, WORLD, IGNORE), MPI_Irecv(words, count, type, 0, 0, WORLD, &request);
+        MPI_Wait(&request, IGNORE);
+        for (int i = 0; i < 2 * ITEMS; i++)
+            CHECK_EQ(words[i], i % stride || i >= ITEMS * stride ? 0 : i / stride + scene + 1);
+    }
+    MPI_Type_free(&gaps);
+}

@@ -16,6 +16,7 @@ cases! {
     meetings {
         a_small_receive_takes_only_its_own_message: exclusively [2];
         an_announced_message_arrives_once: everywhere [2];
+        an_announced_message_with_gaps_arrives_once: everywhere [2];
     }
     truncation {
         stops_at_a_guard_page: everywhere [2];

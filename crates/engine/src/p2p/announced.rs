@@ -1,4 +1,4 @@
-//! Messages whose data moves only after the match: both ends of that exchange.
+//! Messages whose data waits for the match: both ends of that exchange.
 //!
 //! A sender that stays in MPI would be idle until the answer comes. So it sends its first fragment
 //! behind the announcement, as a *head start*. The receiver drops that unless a receive was waiting.

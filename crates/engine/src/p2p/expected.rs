@@ -47,7 +47,7 @@ impl Engine {
             )
     }
 
-    /// A blocking receive that ends so.
+    /// A blocking receive of a few bytes that come at once. `None` if it has taken nothing.
     #[inline(always)]
     pub fn try_recv(&self, comm: &Comm, source: i32, tag: i32, buffer: &Buffer) -> Option<Status> {
         let (key, signature) =

@@ -113,7 +113,7 @@ impl Transport for Endpoint {
     }
 
     fn favours_frames(&self, _peer: Process) -> bool {
-        self.conditions.favours_frames
+        self.conditions.favours_frames[self.me.index() % 2]
     }
 
     unsafe fn read_direct(

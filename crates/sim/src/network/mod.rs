@@ -25,8 +25,9 @@ pub struct Conditions {
     pub lockstep: bool,
     /// The direct copies that each process may make before the rest are denied.
     pub direct_copies: usize,
-    /// The answer to [`muster_transport::Transport::favours_frames`].
-    pub favours_frames: bool,
+    /// The answer to [`muster_transport::Transport::favours_frames`] at even and at odd processes.
+    /// Where they differ, a direct copy can follow a head start.
+    pub favours_frames: [bool; 2],
     /// Whether [`muster_transport::Transport::lend`] is ever granted.
     pub lends: bool,
     /// Processes fill the hosts in runs of this many.
@@ -43,7 +44,7 @@ impl Conditions {
             latency: [0, 10, 100][rng.usize(..3)],
             lockstep: false,
             direct_copies: [0, rng.usize(1..6), usize::MAX][rng.usize(..3)],
-            favours_frames: rng.u8(..3) == 0,
+            favours_frames: [[true; 2], [true, false], [false, true], [false; 2]][rng.usize(..4)],
             lends: rng.bool(),
             run: [1, 2, 3, 8][rng.usize(..4)],
             hosts: [1, 2, 3, u32::MAX][rng.usize(..4)],

@@ -64,7 +64,7 @@ fn continues_into_the_receive() {
 fn frames_of_a_broadcast(seed: u64, favours_frames: bool, is_late: bool) -> usize {
     let mut job = Job::new(seed, 2);
     (job.config.eager_limit, job.config.direct_threshold) = (0, usize::MAX);
-    (job.config.crowded, job.conditions.favours_frames) = (false, favours_frames);
+    (job.config.crowded, job.conditions.favours_frames) = (false, [favours_frames; 2]);
     (job.conditions.fragment, job.conditions.capacity, job.conditions.lends) = (3 * LEN, 8, false);
     let ending = job.run_killing(&[], |rank| async move {
         let (engine, world) = (&rank.engine, rank.engine.world());

@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// It must rise when anything that crosses a network changes: the handshake, a card, a frame, the
 /// engine's headers, its choice of algorithms or the launcher's messages.
-pub const WIRE_VERSION: u32 = 5;
+pub const WIRE_VERSION: u32 = 6;
 
 const MAGIC: [u8; 8] = *b"\x89Muster\n";
 

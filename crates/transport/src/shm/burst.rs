@@ -6,14 +6,14 @@ use super::ring::Reader;
 use super::segment::MappedRing;
 use crate::{Header, Process};
 
-/// With a pause between them, so many take about a microsecond: a round trip between distant cores.
+/// With a pause between them, so many outlast a round trip between distant cores on Zen 3.
 const LOOKS: u32 = 64;
 
 /// What is left of the turn of the peer that gave the last frame.
 pub struct Burst<'a> {
     pub from: Process,
     pub(super) reader: &'a mut Reader<MappedRing>,
-    /// The frames that it has given in this turn.
+    /// The frames that it has given in this turn, which ends at [`BURST`].
     pub(super) given: &'a mut u32,
     pub(super) reply: &'a mut Reply,
 }
@@ -25,13 +25,18 @@ impl Burst<'_> {
     pub fn await_small(&mut self, header: &Header, len: usize) -> Option<&[u8]> {
         let mut looks = self.may_go_on().then_some(0..LOOKS)?;
         while !self.reader.is_ready() {
-            looks.next()?;
-            // With no pause, a distant writer takes 70 ns longer to get the line.
+            if looks.next().is_none() {
+                // The others have waited long enough.
+                *self.given = BURST;
+                return None;
+            }
+            // With no pause, a distant writer takes longer to get the line.
             std::hint::spin_loop();
         }
+        let payload = self.reader.next_if(header, len)?;
         self.reply.prepare();
         *self.given += 1;
-        self.reader.next_if(header, len)
+        Some(payload)
     }
 
     /// False once other peers must get their turn, or this one its room.

@@ -46,8 +46,8 @@ pub enum Lanes {
     Two,
 }
 
-/// Copies to main memory, past the cache and without reading what it overwrites. The bytes are
-/// visible before any later store.
+/// With AVX, copies to main memory, past the cache and without reading what it overwrites. The
+/// bytes are visible before any later store.
 ///
 /// # Safety
 /// As for `copy_nonoverlapping`.

@@ -182,11 +182,16 @@ impl SharedMemory {
         // SAFETY: the caller's promise is the same.
         let sent = unsafe { self.writer(to).send(header, payload, len) };
         if sent {
-            let slot = self.writer(to).next_slot();
-            self.reply.goes_to(slot);
-            self.segment.mailbox(to).bell.ring();
+            self.note_sent(to);
         }
         sent
+    }
+
+    #[inline(always)]
+    fn note_sent(&mut self, to: Process) {
+        let slot = self.writer(to).next_slot();
+        self.reply.goes_to(slot);
+        self.segment.mailbox(to).bell.ring();
     }
 
     /// Gives back the room that the current reader owes. No other reader owes any.
@@ -348,11 +353,8 @@ impl Transport for SharedMemory {
     }
 
     fn commit(&mut self, to: Process, header: &Header) {
-        let writer = self.writer(to);
-        writer.commit(header);
-        let slot = writer.next_slot();
-        self.reply.goes_to(slot);
-        self.segment.mailbox(to).bell.ring();
+        self.writer(to).commit(header);
+        self.note_sent(to);
     }
 
     unsafe fn send(
@@ -407,7 +409,7 @@ impl Transport for SharedMemory {
     }
 
     fn is_distant(&mut self, peer: Process) -> bool {
-        !self.writer(peer).is_near()
+        self.writer(peer).is_distant_now()
     }
 
     fn take_board(&mut self) -> Option<Board> {

@@ -15,7 +15,7 @@ use super::ring::LINE;
 /// The polling of a longer payload hinders its writer more than it helps.
 const POLLED: usize = 2 * LINE;
 
-/// Addresses that are only ever prefetched, from a send until the next frame arrives.
+/// Addresses that are only ever prefetched, from a send until a receive or a poll finds a frame.
 #[derive(Default)]
 pub(super) struct Reply {
     /// Zero for none.
@@ -48,7 +48,8 @@ impl Reply {
     #[inline(always)]
     pub fn prepare(&mut self) {
         if self.slot != 0 {
-            cache::will_write(std::mem::take(&mut self.slot));
+            cache::will_write(self.slot);
+            self.forget();
         }
     }
 

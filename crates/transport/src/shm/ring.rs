@@ -127,7 +127,7 @@ pub(super) struct Writer<M> {
     distant: u8,
 }
 
-// SAFETY: the pointer stands for a `&Slot` into `memory`.
+// SAFETY: the pointer is into `memory`, which stays where it is and has only one such end.
 unsafe impl<M: Send> Send for Writer<M> {}
 
 impl<M: Memory> Writer<M> {
@@ -221,8 +221,8 @@ impl<M: Memory> Writer<M> {
         self.publish(header, len as u32);
     }
 
-    /// Stores to free slots so far ahead of their turn, so that their cache misses overlap. A
-    /// prefetch does not serve: AMD's cores skip it for a line that they share with the reader.
+    /// Stores to free slots so far ahead of their turn, so that their cache misses overlap. Unlike
+    /// so many prefetches, stores are never dropped.
     #[inline(never)]
     fn take_back_slots(&mut self, ahead: Range<u64>) {
         let (slots, next) = (self.memory.shape().slots as u64, self.written.frames);
@@ -280,7 +280,7 @@ impl<M: Memory> Writer<M> {
         // SAFETY: the caller vouches for `payload`, and `room` has its length.
         unsafe {
             if streamed {
-                // The longest are parts of messages that no nearby cache holds.
+                // The longest belong to messages that outgrow a core's own cache.
                 let lanes = if len < LARGEST_FRAGMENT { Lanes::One } else { Lanes::Two };
                 cache::copy_past(payload, room.as_mut_ptr(), len, lanes)
             } else {
@@ -305,10 +305,10 @@ impl<M: Memory> Writer<M> {
         self.distant = u8::MAX;
     }
 
-    /// Whether the reader seems to share a cache with this core.
-    pub fn is_near(&mut self) -> bool {
+    /// Whether the reader, after a fresh look, seems to share no cache with this core.
+    pub fn is_distant_now(&mut self) -> bool {
         self.look_at_reader();
-        !self.is_distant()
+        self.is_distant()
     }
 
     #[inline]
@@ -357,7 +357,7 @@ pub(super) struct Reader<M> {
     due: Position,
 }
 
-// SAFETY: the pointer stands for a `&Slot` into `memory`.
+// SAFETY: the pointer is into `memory`, which stays where it is and has only one such end.
 unsafe impl<M: Send> Send for Reader<M> {}
 
 impl<M: Memory> Reader<M> {
@@ -383,7 +383,7 @@ impl<M: Memory> Reader<M> {
         if !self.is_ready() {
             return None;
         }
-        // SAFETY: as above.
+        // SAFETY: it points into `memory`.
         let slot = unsafe { self.leave_slot().as_ref() };
         // SAFETY: the stamp shows that the writer has finished with the slot.
         let (header, len) = unsafe { (&*slot.header.for_read(), *slot.len.for_read()) };

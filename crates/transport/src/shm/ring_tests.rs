@@ -79,9 +79,15 @@ fn try_send(writer: &mut Writer<Shared>, number: usize, len: usize) -> bool {
 }
 
 fn try_receive(reader: &mut Reader<Shared>, number: usize, len: usize) -> bool {
-    let Some((header, payload)) = reader.next() else { return false };
-    assert_eq!(*header, [number as u64; 3]);
-    assert_eq!(payload, Payload::InRing(&vec![number as u8; len]));
+    let (header, payload) = ([number as u64; 3], vec![number as u8; len]);
+    if number % 2 == 1 && len <= MIN_FRAGMENT {
+        let Some(found) = reader.next_if(&header, len) else { return false };
+        assert_eq!(found, payload);
+    } else {
+        assert!(len <= MIN_FRAGMENT || reader.next_if(&header, len).is_none());
+        let Some(found) = reader.next() else { return false };
+        assert_eq!(found, (&header, Payload::InRing(&payload)));
+    }
     reader.release();
     true
 }
@@ -118,8 +124,6 @@ fn frames_keep_their_order_as_the_stamp_wraps_and_a_drained_ring_has_room() {
 fn payloads_for_a_distant_reader_arrive_whole() {
     let shape = Shape { slots: 16, bytes: 32 << 10 };
     let (mut writer, mut reader) = ring(shape, 0);
-    // The heap promises no alignment, and a misaligned payload is not streamed.
-    assert!(writer.memory.pointer(0).addr().is_multiple_of(16));
     let mut random = fastrand::Rng::with_seed(0);
     let source: Vec<_> = (0..shape.bytes).map(|_| random.u8(..)).collect();
     let mut unread = std::collections::VecDeque::new();

@@ -86,6 +86,7 @@ fn an_awaited_frame_is_taken_only_if_all_is_as_expected() {
     assert!(send(&mut a, B, b"opens"));
     assert_eq!(b.receive(), frame(A, b"opens"));
     assert_eq!(b.burst().unwrap().await_small(&[0; 3], 0), None);
+    assert_eq!(b.receive(), None);
     assert!(send(&mut a, B, b"four") && send(&mut a, B, &[7; 33]));
     let mut burst = b.burst().unwrap();
     for (header, len) in [([0, 2, 3], 4), ([1, 0, 3], 4), ([1, 2, 0], 4), ([1, 2, 3], 3)] {
@@ -104,6 +105,11 @@ fn awaited_frames_starve_no_other_peer() {
     assert!(send(&mut b, C, b"drop"));
     assert!((0..BURST).any(|_| c.burst().unwrap().await_small(&[1, 2, 3], 5).is_none()));
     assert_eq!(c.receive(), frame(B, b"drop"));
+
+    // A wait in vain ends the turn too.
+    assert_eq!(c.burst().unwrap().await_small(&[1, 2, 3], 4), None);
+    assert!(send(&mut b, C, b"drop"));
+    assert_eq!(c.receive(), frame(A, b"flood"));
 }
 
 #[test]
