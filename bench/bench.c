@@ -31,7 +31,7 @@
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
 
-enum { WINDOW = 64, POSTED = 4096, FILE_SHARE = 16 << 20, PAGE = 4096, RELAYED = 256 << 10 };
+enum { WINDOW = 64, POSTED = 4096, FILE_SHARE = 16 << 20, PAGE = 4096, RELAYED = 256 << 10, RELAYS = 16 };
 static const double WARM_SECONDS = 0.004, TIMED_SECONDS = 0.012;
 
 static int rank, size, peer, bytes;
@@ -261,6 +261,22 @@ static void trade(void) {
     get_quarters(relay_buffer(!own));
 }
 
+/* No MPI: an alltoall among ranks that take turns. Each pair swaps its two buffers each time. */
+static void deal(void) {
+    static long round;
+    require(size <= 16 && (long)size * size * bytes <= RELAYS * RELAYED, "the deal is too large");
+    char *all = (char *)line + PAGE;
+    int row = ++round % 2 ? size * bytes : bytes, column = size * bytes + bytes - row;
+    for (int to = (rank + 1) % size; to != rank; to = (to + 1) % size)
+        memcpy(all + rank * row + to * column, out + to * bytes, (size_t)bytes);
+    atomic_store(&line[128 + 16 * rank], round);
+    memcpy(in + rank * bytes, out + rank * bytes, (size_t)bytes);
+    for (int from = (rank + 1) % size; from != rank; from = (from + 1) % size) {
+        while (atomic_load(&line[128 + 16 * from]) < round) sched_yield();
+        memcpy(in + from * bytes, all + from * row + rank * column, (size_t)bytes);
+    }
+}
+
 /* No MPI: the kernel's copy from another address space, the only way that needs one copy. */
 static struct {
     pid_t pid;
@@ -333,7 +349,7 @@ static const struct kernel {
     {"spawn", spawn, 1, 1, 0},            {"attach", attach, 1, 1, 1},
     {"socket", socket_pingpong, 2, 1, 1}, {"turns", turns, 1, 1, 0},
     {"relay", relay, 2, 1, 1},            {"trade", trade, 1, 2, 1},
-    {"rewrite", rewrite, 2, 1, 1},
+    {"rewrite", rewrite, 2, 1, 1},        {"deal", deal, 1, 0, 1},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -437,8 +453,8 @@ int main(int argc, char **argv) {
     peer = rank ^ 1;
 
     int page = open("line", O_RDWR | O_CREAT, 0600);
-    require(page >= 0 && !ftruncate(page, PAGE + 2 * RELAYED), "cannot make the shared memory");
-    line = mmap(NULL, PAGE + 2 * RELAYED, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
+    require(page >= 0 && !ftruncate(page, PAGE + RELAYS * RELAYED), "cannot make the shared memory");
+    line = mmap(NULL, PAGE + RELAYS * RELAYED, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "socket"};
     int driver = socket(AF_UNIX, SOCK_STREAM, 0);
     require(line != MAP_FAILED && !connect(driver, (struct sockaddr *)&address, sizeof address),

@@ -88,7 +88,7 @@ impl FromStr for Row {
                 Section::PointToPoint
             }
             "write" | "read" => Section::Files,
-            "line" | "memcpy" | "relay" | "trade" | "attach" | "socket" | "turns" => {
+            "line" | "memcpy" | "relay" | "trade" | "deal" | "attach" | "socket" | "turns" => {
                 Section::Hardware
             }
             _ => Section::Other,
@@ -103,7 +103,8 @@ impl FromStr for Row {
             (_, None) => Setup::Default,
         };
         let (bytes, ranks) = (bytes.parse()?, ranks.parse()?);
-        let takes_more = matches!(section, Section::Other | Section::Files) || kernel == "turns";
+        let takes_more = matches!(section, Section::Other | Section::Files)
+            || matches!(kernel, "turns" | "deal");
         if ranks < 2 || ranks > 2 && (!takes_more || kernel == "idle") {
             bail!("{kernel} cannot run on {ranks} ranks");
         }
@@ -163,6 +164,7 @@ pub fn standard() -> Vec<Row> {
         ("One memcpy of 4 MiB", "memcpy:4194304"),
         ("Bare shared-memory ping-pong 64 KiB", "relay:65536"),
         ("Bare shared-memory alltoall 64 KiB", "trade:65536"),
+        ("Bare alltoall 64 KiB, 8 ranks", "deal:65536:8"),
         ("One process_vm_readv of 64 KiB", "attach:65536"),
         ("One process_vm_readv of 4 MiB", "attach:4194304"),
         ("Bare socket ping-pong 8 B", "socket:8"),
