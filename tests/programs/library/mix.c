@@ -140,6 +140,9 @@ THREADED_CASE(everything_for_a_while)
     if (rank == first || rank == second) die_after(1e6 * seconds * shares[rank == first]);
 
     long memory = 0, descriptors = 0;
+    /* Tells a step at a death from a steady leak. */
+    char history[20 * 40] = "";
+    int samples = 0;
     for (int epoch = 0, goes_on = 1; goes_on; epoch++) {
         for (int thread = 0; thread < THREADS; thread++) {
             struct worker *w = &workers[thread];
@@ -156,8 +159,13 @@ THREADED_CASE(everything_for_a_while)
         goes_on = !is_over;
         MPIX_Comm_agree(WORLD, &goes_on);
         if (epoch == 0 || MPI_Wtime() < start + seconds / 4) memory = heap(), descriptors = count_entries("/proc/self/fd");
+        if (samples < 20 && MPI_Wtime() >= start + seconds * samples / 16) {
+            snprintf(history + strlen(history), 40, " %d:%d:%ld", epoch, workers[0].size, heap() / KIB);
+            samples++;
+        }
     }
     while (rank == first || rank == second) pause();
-    CHECK_MSG(heap() - memory < 4 * MIB, "memory grew by %ld bytes", heap() - memory);
+    CHECK_MSG(heap() - memory < 4 * MIB, "memory grew by %ld bytes; epoch:ranks:KiB were%s",
+              heap() - memory, history);
     CHECK(count_entries("/proc/self/fd") <= descriptors + size);
 }
