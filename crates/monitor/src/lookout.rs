@@ -35,6 +35,7 @@ pub struct Lookout {
     told: Option<Blockage>,
     next_examination: Instant,
     tally_time: Instant,
+    reader: stack::Reader,
 }
 
 impl Lookout {
@@ -52,6 +53,7 @@ impl Lookout {
             told: None,
             next_examination: now,
             tally_time: now,
+            reader: stack::Reader::default(),
         }
     }
 
@@ -143,8 +145,9 @@ impl Lookout {
         let (mut portrait, sleepers) = self.examine(&question.ranks, Some(stack::capture));
         let call = self.sighting.as_ref().map_or("", |it| it.call);
         for (waiter, Sleeper { stack, .. }) in portrait.waiters.iter_mut().zip(sleepers) {
-            let native = stack.native.as_ref().filter(|_| question.wants_stacks);
-            let (own_call, frames) = native.map(stack::read).unwrap_or_default();
+            let is_wanted = question.wants_stacks && stack.stated_call.is_none();
+            let (own_call, frames) =
+                if is_wanted { self.reader.read(&stack) } else { (None, vec![]) };
             waiter.stack_hash = stack::hash(&stack);
             waiter.call = own_call.unwrap_or(stack.stated_call.unwrap_or(call).into());
             waiter.stack = stack.stated_frames.unwrap_or(frames);

@@ -1,19 +1,18 @@
 //! Finds the MPI call and the program's frames in a native stack.
 
-use std::backtrace::Backtrace;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::mem::MaybeUninit;
 
 use muster_engine::watch::{Caller, Stack};
 use muster_watch::Frame;
+use rustc_hash::FxHashMap;
 
 use crate::python;
 
 pub const MOST_FRAMES: usize = 3;
-const UNKNOWN: &str = "<unknown>";
 
-/// The calling thread's. Debug information is not read until [`read`].
+/// The calling thread's. Debug information is not read until [`Reader::read`].
 pub fn capture() -> Stack {
     let mut addresses = [std::ptr::null_mut(); 128];
     // SAFETY: it writes at most that many.
@@ -26,24 +25,9 @@ pub fn capture() -> Stack {
     };
     Stack {
         return_addresses,
-        native: caller.is_none().then(Backtrace::force_capture),
         stated_call: caller.map(|caller| caller.call),
         stated_frames: caller.map(frames_of).or_else(python::stack),
     }
-}
-
-/// The call, if a frame names it, and the frames from its caller outwards.
-pub fn read(stack: &Backtrace) -> (Option<String>, Vec<Frame>) {
-    // The standard library gives frames only as text.
-    let (call, frames) = parse(&format!("{stack:#}"));
-    let name = |(address, frame): (usize, Frame)| {
-        let better = match &*frame.function {
-            UNKNOWN => in_module(address),
-            mangled => demangle(mangled),
-        };
-        Frame { function: better.unwrap_or(frame.function), ..frame }
-    };
-    (call, frames.into_iter().map(name).collect())
 }
 
 /// It does not depend on where modules are loaded, and needs no debug information.
@@ -52,44 +36,60 @@ pub fn hash(stack: &Stack) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one((places, &stack.stated_frames))
 }
 
-fn parse(text: &str) -> (Option<String>, Vec<(usize, Frame)>) {
-    let mut frames = Vec::<(usize, Frame)>::new();
-    for line in text.lines().map(str::trim) {
-        if let (Some(place), Some((_, frame))) = (line.strip_prefix("at "), frames.last_mut()) {
-            frame.file_and_line = file_and_line(place);
-        } else if let Some((address, name)) = line.split_once(" - ") {
-            let address =
-                address.rsplit_once("0x").and_then(|it| usize::from_str_radix(it.1, 16).ok());
-            let function =
-                name.rsplit_once("::h").filter(|it| it.1.len() == 16).map_or(name, |it| it.0);
-            frames.push((
-                address.unwrap_or(0),
-                Frame { function: function.into(), file_and_line: None },
-            ));
-        }
+/// Turns return addresses into frames, and remembers them, since a status may be asked every second.
+#[derive(Default)]
+pub struct Reader(FxHashMap<Option<String>, Vec<Frame>>);
+
+impl Reader {
+    /// The call, if a frame names it, and the frames from its caller outwards.
+    pub fn read(&mut self, stack: &Stack) -> (Option<String>, Vec<Frame>) {
+        let reading = call_and_callers(stack.return_addresses.iter().flat_map(|&address| {
+            self.0.entry(in_module(address)).or_insert_with(|| frames_at(address)).clone()
+        }));
+        // The job runs on, and libc's debug information alone takes 30 MB.
+        backtrace::clear_symbol_cache();
+        reading
     }
-    let own = frames.iter().take_while(|(_, frame)| is_library(&frame.function)).count();
-    let call = frames[..own].iter().find_map(|(_, Frame { function, .. })| {
-        let name = function.rsplit_once("::body_").map_or(&**function, |it| it.1);
-        Some(name.strip_prefix('P').unwrap_or(name)).filter(|name| name.starts_with("MPI"))
-    });
-    let call = call.map(String::from);
-    let is_main = |it: &(usize, Frame)| {
-        ["main", "MAIN__"].contains(&it.1.function.rsplit("::").next().unwrap_or_default())
-    };
-    let end = frames[own..].iter().position(is_main).map_or(frames.len(), |at| own + at + 1);
-    (call, frames.drain(own..end).take(MOST_FRAMES).collect())
 }
 
-/// A column may follow the line.
-fn file_and_line(place: &str) -> Option<(String, u32)> {
-    let cut = |text| {
-        let (rest, number) = str::rsplit_once(text, ':')?;
-        Some((rest, number.parse().ok()?))
-    };
-    let last = cut(place)?;
-    let (file, line) = cut(last.0).unwrap_or(last);
-    Some((file.into(), line))
+/// More than one where functions are inlined, the innermost first.
+fn frames_at(address: usize) -> Vec<Frame> {
+    let unnamed = || in_module(address).unwrap_or("<unknown>".into());
+    let mut frames = Vec::new();
+    backtrace::resolve(address as _, |symbol| {
+        let name = symbol.name().map(|name| format!("{name:#}"));
+        frames.push(Frame {
+            function: name.map_or_else(unnamed, |name| demangle(&name).unwrap_or(name)),
+            file_and_line: symbol
+                .filename()
+                .map(|it| it.display().to_string())
+                .zip(symbol.lineno()),
+        });
+    });
+    if frames.is_empty() {
+        frames.push(Frame { function: unnamed(), file_and_line: None });
+    }
+    frames
+}
+
+/// Takes no more frames than it must: the next may lie in a module that is slow to read.
+fn call_and_callers(frames: impl Iterator<Item = Frame>) -> (Option<String>, Vec<Frame>) {
+    let (mut call, mut callers) = (None, Vec::new());
+    for frame in frames {
+        let function = &*frame.function;
+        if callers.is_empty() && is_library(function) {
+            let name = function.rsplit_once("::body_").map_or(function, |it| it.1);
+            let name = name.strip_prefix('P').unwrap_or(name);
+            call = call.or_else(|| name.starts_with("MPI").then(|| name.into()));
+            continue;
+        }
+        let is_main = matches!(function.rsplit("::").next(), Some("main" | "MAIN__"));
+        callers.push(frame);
+        if is_main || callers.len() == MOST_FRAMES {
+            break;
+        }
+    }
+    (call, callers)
 }
 
 fn is_library(function: &str) -> bool {
@@ -99,7 +99,7 @@ fn is_library(function: &str) -> bool {
         || ["muster_", "core", "std", "alloc", "parking_lot"].iter().any(|name| {
             let path = function.trim_start_matches(['<', '&']);
             let rest = path.strip_prefix(name).filter(|_| function.contains("::"));
-            rest.is_some_and(|rest| name.ends_with('_') || rest.starts_with([':', '[', '_']))
+            rest.is_some_and(|rest| name.ends_with('_') || rest.starts_with([':', '_']))
         })
 }
 
@@ -142,18 +142,20 @@ mod tests {
 
     #[test]
     fn the_programs_frames_begin_after_the_outermost_binding_and_end_with_main() {
-        let text = "   0:     0x7f01 - muster_engine::watch::roll::Roll::answer::h0123456789abcdef
-   1:     0x7f02 - <core::pin::Pin<P> as core::future::Future>::poll::h0123456789abcdef
-   2:     0x7f03 - muster_mpich::exports::body_MPI_Recv::h0123456789abcdef
-   3:     0x7f04 - mpi_recv_
-   4:     0x5501 - stdin_loop
-                               at /a b/c:d.f90:12:7
-   5:     0x5502 - main
-   6:     0x7f05 - __libc_start_main
-";
-        let (call, frames) = parse(text);
+        let stack = [
+            "muster_engine::watch::roll::Roll::answer",
+            "<core::pin::Pin<P> as core::future::Future>::poll",
+            "muster_mpich::exports::body_MPI_Recv",
+            "mpi_recv_",
+            "stdin_loop",
+            "main",
+            "__libc_start_main",
+        ];
+        let mut frames =
+            stack.map(|name| Frame { function: name.into(), file_and_line: None }).into_iter();
+        let (call, callers) = call_and_callers(&mut frames);
         assert_eq!(call.as_deref(), Some("MPI_Recv"));
-        let frames = Vec::from_iter(frames.iter().map(|(at, it)| format!("{at:x} {it}")));
-        assert_eq!(frames, ["5501 stdin_loop (c:d.f90:12)", "5502 main"]);
+        assert_eq!(Vec::from_iter(callers.iter().map(Frame::to_string)), ["stdin_loop", "main"]);
+        assert_eq!(frames.len(), 1);
     }
 }

@@ -115,6 +115,29 @@ CASE(one_computes)
     RECV(0, 5, comm);
 }
 
+static void *wait_for_the_first_thread(void *unused)
+{
+    RECV(0, 0, MPI_COMM_SELF);
+    return unused;
+}
+
+/* A second thread waits, with frames of libc's in its stack, until SIGUSR1 comes. */
+THREADED_CASE(a_status_leaves_no_memory_behind)
+{
+    pthread_t thread;
+    sigset_t go_on;
+    sigemptyset(&go_on);
+    sigaddset(&go_on, SIGUSR1);
+    CHECK(!pthread_sigmask(SIG_BLOCK, &go_on, NULL));
+    CHECK(!pthread_create(&thread, NULL, wait_for_the_first_thread, NULL));
+    long memory = heap();
+    puts("ready");
+    CHECK_EQ(sigwaitinfo(&go_on, NULL), SIGUSR1);
+    CHECK_MSG(heap() - memory < 128 * KIB, "memory grew by %ld bytes", heap() - memory);
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    pthread_join(thread, NULL);
+}
+
 /* With ROUNDS messages round a ring, every other one large. Rank 0 is late for each. */
 CASE(ring)
 {

@@ -7,7 +7,7 @@ use muster_tests::{Job, eventually, mpiexec, program, tool};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::shared;
+use crate::{alone, shared};
 
 const NAME: &str = "a \"b\"\\\n</script>\u{e9}";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -20,6 +20,40 @@ fn status(words: &str) -> Job {
     Job::new(tool("muster")).arg("status").args(words.split_whitespace())
 }
 
+fn jobs(words: &str) -> Value {
+    let outcome = status(&format!("--json {words}")).run();
+    serde_json::from_str::<Value>(&outcome.stdout).unwrap()["jobs"].take()
+}
+
+/// It would disturb the jobs of other tests.
+#[test]
+fn status_lists_every_job() {
+    alone(|| {
+        let mut both = [(); 2].map(|()| watched("-n 2", "one_computes").start());
+        both.iter_mut().for_each(|running| _ = running.wait_for("ready", 2));
+        let all = jobs("");
+        for pid in both.iter().map(|running| running.pid().as_raw_pid()) {
+            assert!(all.as_array().unwrap().iter().any(|job| job["pid"] == pid), "{all:#}");
+        }
+    });
+}
+
+#[test]
+fn status_leaves_no_debug_information_in_memory() {
+    // glibc counts the freed blocks in a thread's cache as in use.
+    let job = watched("-n 1", "a_status_leaves_no_memory_behind");
+    let mut running = shared(|| job.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0").start());
+    running.wait_for("ready", 1);
+    let (pid, mut rank) = (running.pid().as_raw_pid().to_string(), Value::Null);
+    let has_come = eventually(PATIENCE, || {
+        rank = jobs(&pid)[0]["ranks"][0].take();
+        rank["threads"][0]["stack"][0]["function"] == "wait_for_the_first_thread"
+    });
+    assert!(has_come, "{rank:#}");
+    running.signal(Signal::USR1);
+    running.finish().succeeded().printed(["ready", "passed"]);
+}
+
 #[test]
 fn status_shows_what_each_rank_does_to_its_owner_alone() {
     let mut running = shared(|| watched("-n 4", "one_computes").start());
@@ -27,8 +61,7 @@ fn status_shows_what_each_rank_does_to_its_owner_alone() {
     let (pid, mut ranks) = (running.pid().as_raw_pid(), Value::Null);
     let mut until = |states: [&str; 4]| {
         let has_come = eventually(PATIENCE, || {
-            let all: Value = serde_json::from_str(&status("--json").run().stdout).unwrap();
-            let job = all["jobs"].as_array().unwrap().iter().find(|job| job["pid"] == pid).unwrap();
+            let job = &jobs(&pid.to_string())[0];
             assert_eq!(job["commands"][0][2], NAME);
             ranks = job["ranks"].clone();
             (0..4).all(|rank| ranks[rank]["state"] == states[rank])

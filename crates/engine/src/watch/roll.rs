@@ -1,7 +1,6 @@
 //! The roll call, by which threads that wait show that they still do. Between calls it costs them
 //! nothing: none registers or publishes anything.
 
-use std::backtrace::Backtrace;
 use std::cell::Cell;
 use std::panic::Location;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -60,7 +59,6 @@ pub struct Sleeper {
 #[derive(Default)]
 pub struct Stack {
     pub return_addresses: Vec<usize>,
-    pub native: Option<Backtrace>,
     /// What a Rust program or a Python interpreter says of itself.
     pub stated_call: Option<&'static str>,
     pub stated_frames: Option<Vec<Frame>>,
