@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Call, Levels, Reduction, Signature};
 use crate::buffer::Scratch;
-use crate::p2p::{Class, Key, Manner, Presence};
+use crate::p2p::{Class, Key, Manner, Miss, Presence};
 use crate::request::Phase;
 use crate::state::State;
 use crate::{Buffer, Comm, Engine, Error, Group, Process, Result};
@@ -163,14 +163,38 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// Begins the wait of a rank for which all others wait in turn, among too few CPUs.
-    pub(super) fn linger(&self) {
-        let have_ended = |state: &mut State| {
-            (0..self.size).all(|_| state.receive_event());
-            self.pending.iter().all(|&index| state.requests[index].phase == Phase::Done)
-        };
+    /// Receives from every other rank, among too few CPUs, and posts what does not come in their
+    /// next turn. They all wait for this rank, and so for each request that it makes.
+    pub(super) fn collect<'b>(&mut self, room: impl Fn(usize) -> &'b Buffer) {
+        let mut has_come: SmallVec<[bool; 64]> = (0..self.size).map(|it| it == self.rank).collect();
+        let pattern = Key::new(self.comm.context(), self.class, None, Some(self.tag));
+        let mut is_unusual = false;
+        self.linger(|state| {
+            while !is_unusual && has_come.contains(&false) {
+                let awaited = |from| self.group.rank_of(from).filter(|&rank| !has_come[rank]);
+                let room = |from| awaited(from).map(|rank| (rank, room(rank)));
+                match state.receive_from_any(pattern, self.signature, room) {
+                    Ok(rank) => has_come[rank] = true,
+                    Err(Miss::NotYet) => return false,
+                    Err(Miss::Unusual) => is_unusual = true,
+                }
+            }
+            true
+        });
+        for rank in (0..self.size).filter(|&rank| !has_come[rank]) {
+            self.post_recv(self.member(rank), room(rank));
+        }
+        if is_unusual {
+            self.linger(|state| {
+                (0..self.size).all(|_| state.receive_event());
+                self.pending.iter().all(|&index| state.requests[index].phase == Phase::Done)
+            });
+        }
+    }
+
+    fn linger(&self, mut is_over: impl FnMut(&mut State) -> bool) {
         if self.attentive {
-            self.engine.patience.linger(|| self.engine.with(have_ended));
+            self.engine.patience.linger(|| self.engine.with(&mut is_over));
         }
     }
 

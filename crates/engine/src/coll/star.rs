@@ -42,8 +42,7 @@ pub(super) async fn barrier(x: &mut Exchange<'_>) {
     if x.rank > 0 {
         return x.sendrecv(0, &nothing, 0, &nothing).await;
     }
-    (1..x.size).for_each(|rank| x.post_recv(x.member(rank), &nothing));
-    x.linger();
+    x.collect(|_| &nothing);
     x.wait().await;
     spread(x, &nothing);
     x.wait().await;
@@ -61,9 +60,8 @@ pub(super) async fn allreduce(
         return Ok(());
     }
     let all = x.scratch.several_like(recv, recv.count(), x.size)?;
-    (1..x.size).for_each(|rank| x.post_recv(x.member(rank), &all[rank]));
     all[0].copy_from(send);
-    x.linger();
+    x.collect(|rank| &all[rank]);
     x.wait().await;
     recv.copy_from(combine_all(x, op, &all));
     spread(x, recv);

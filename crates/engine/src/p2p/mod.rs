@@ -25,6 +25,7 @@ pub(crate) use matching::{Key, Posted, Unexpected};
 pub(crate) use peer::{Peers, allowance_of};
 pub use probe::Message;
 pub(crate) use send::Manner;
+pub(crate) use shortcut::Miss;
 pub(crate) use spares::Spares;
 pub use wire::Purpose;
 pub(crate) use wire::{Class, Presence};

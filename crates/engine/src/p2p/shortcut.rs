@@ -8,7 +8,7 @@ use crate::coll::Signature;
 use crate::engine::BATCH;
 use crate::request::Phase;
 use crate::state::State;
-use crate::{Buffer, Comm, Engine, Message, RequestId, Status};
+use crate::{Buffer, Comm, Engine, Message, Process, RequestId, Status};
 
 #[inline(always)]
 pub(super) fn key(comm: &Comm, rank: i32, tag: i32) -> Option<Key> {
@@ -26,7 +26,7 @@ fn fits(size: usize, buffer: &Buffer) -> bool {
 const TURNS: u32 = 3;
 
 /// Why a message was not intercepted.
-enum Miss {
+pub(crate) enum Miss {
     NotYet,
     Unusual,
 }
@@ -99,6 +99,25 @@ impl State {
         )?;
         self.repay(envelope.key.process(), envelope.size);
         Ok(envelope.status(envelope.size))
+    }
+
+    /// Receives a collective's message with no request, if it is the next event and fills the buffer
+    /// that `room` has for its sender. Returns the number that `room` gave with that buffer.
+    pub(crate) fn receive_from_any<'a>(
+        &mut self,
+        pattern: Key,
+        signature: Signature,
+        room: impl Fn(Process) -> Option<(usize, &'a Buffer)>,
+    ) -> Result<usize, Miss> {
+        let (number, envelope) = self.intercept(pattern, 1, |envelope, payload| {
+            let (number, buffer) = room(envelope.key.process())?;
+            ((envelope.signature, envelope.size) == (signature, buffer.size())).then(|| {
+                buffer.write(payload);
+                (number, *envelope)
+            })
+        })?;
+        self.repay(envelope.key.process(), envelope.size);
+        Ok(number)
     }
 
     /// [`Engine::take_successes`] for as long as each request is the oldest receive, and the next
