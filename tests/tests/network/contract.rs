@@ -75,9 +75,12 @@ fn a_run_of_frames_arrives_though_its_sender_never_polls(kind: Kind) {
         pairs.find(|(column, _)| *column == name).unwrap().1.parse().unwrap()
     };
     let mut world = World::new(kind, 2);
-    for _ in 0..ROUNDS {
+    for round in 0..ROUNDS {
         world.rank(0).is_stopped = false;
-        world.pass(0, 1);
+        // A run that follows a run is held back from its second frame on.
+        if round % 2 == 0 {
+            world.pass(0, 1);
+        }
         world.pass(1, 0);
         world.rank(0).is_stopped = true;
         (0..64).for_each(|number| assert!(world.rank(0).try_send(1, number, b"run")));
@@ -85,7 +88,7 @@ fn a_run_of_frames_arrives_though_its_sender_never_polls(kind: Kind) {
             assert_eq!(world.next(1), Seen::Frame(0, header(number), b"run".to_vec()));
         }
     }
-    assert!(counter("DelayedACKs") < ROUNDS / 2);
+    assert!(counter("DelayedACKs") < ROUNDS / 4);
     assert!(counter("TCPOrigDataSent") < ROUNDS * 32, "the frames were not batched");
 }
 
