@@ -261,6 +261,28 @@ static void trade(void) {
     get_quarters(relay_buffer(!own));
 }
 
+/* No MPI: a stream with a cache line for each message. While it waits for the reply, the sender
+ * takes the next window's lines out of the receiver's cache. */
+static void queue(void) {
+    static long sent;
+    struct slot { _Atomic long number; long word, rest[6]; } *slots = (void *)relay_buffer(RELAYS);
+    enum { SLOTS = 1024, STRIDE = 37 }; /* which no prefetcher follows */
+    require(bytes == 8, "a queue's messages have 8 B");
+    for (int i = 0; i < WINDOW; i++) {
+        struct slot *slot = &slots[++sent * STRIDE % SLOTS];
+        if (rank == 0) {
+            memcpy(&slot->word, out + 8 * i, 8);
+            atomic_store_explicit(&slot->number, sent, memory_order_release);
+        } else {
+            while (atomic_load_explicit(&slot->number, memory_order_acquire) != sent) continue;
+            memcpy(in + 8 * i, &slot->word, 8);
+        }
+    }
+    if (rank == 1) atomic_store_explicit(&line[96], sent, memory_order_release);
+    for (int i = 1; rank == 0 && i <= WINDOW; i++) slots[(sent + i) * STRIDE % SLOTS].word = 0;
+    while (atomic_load_explicit(&line[96], memory_order_acquire) != sent) continue;
+}
+
 /* No MPI: an alltoall among ranks that take turns. Each pair swaps its two buffers each time. */
 static void deal(void) {
     static long round;
@@ -350,6 +372,7 @@ static const struct kernel {
     {"socket", socket_pingpong, 2, 1, 1}, {"turns", turns, 1, 1, 0},
     {"relay", relay, 2, 1, 1},            {"trade", trade, 1, 2, 1},
     {"rewrite", rewrite, 2, 1, 1},        {"deal", deal, 1, 0, 1},
+    {"queue", queue, WINDOW, WINDOW, 1},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -453,8 +476,9 @@ int main(int argc, char **argv) {
     peer = rank ^ 1;
 
     int page = open("line", O_RDWR | O_CREAT, 0600);
-    require(page >= 0 && !ftruncate(page, PAGE + RELAYS * RELAYED), "cannot make the shared memory");
-    line = mmap(NULL, PAGE + RELAYS * RELAYED, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
+    enum { SHARED = PAGE + (RELAYS + 1) * RELAYED }; /* the last buffer is the queue's */
+    require(page >= 0 && !ftruncate(page, SHARED), "cannot make the shared memory");
+    line = mmap(NULL, SHARED, PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "socket"};
     int driver = socket(AF_UNIX, SOCK_STREAM, 0);
     require(line != MAP_FAILED && !connect(driver, (struct sockaddr *)&address, sizeof address),

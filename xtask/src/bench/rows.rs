@@ -88,9 +88,8 @@ impl FromStr for Row {
                 Section::PointToPoint
             }
             "write" | "read" => Section::Files,
-            "line" | "memcpy" | "relay" | "trade" | "deal" | "attach" | "socket" | "turns" => {
-                Section::Hardware
-            }
+            "line" | "queue" | "memcpy" | "relay" | "trade" | "deal" | "attach" | "socket"
+            | "turns" => Section::Hardware,
             _ => Section::Other,
         };
         let setup = match (kernel, over_tcp) {
@@ -122,6 +121,7 @@ pub fn standard() -> Vec<Row> {
         ("Ping-pong 4 MiB", "pingpong:4194304"),
         ("Matched-probe ping-pong 256 B", "mprobe:256"),
         ("Stream of 8 B messages, each", "stream:8"),
+        ("Bare shared-memory stream, each", "queue:8"),
         ("Vector of doubles, stride 2, 512 KiB", "vector:524288"),
         ("4,096 posted receives, each", "posted:8"),
         ("Barrier", "barrier:0"),
