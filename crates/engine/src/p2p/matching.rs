@@ -185,6 +185,12 @@ impl Posted {
         self.index.ends.is_empty() && self.recent.0.front().is_some_and(fits)
     }
 
+    /// How many there are, if it [begins with](Self::begins_with) any.
+    #[inline(always)]
+    pub fn in_line(&self) -> usize {
+        self.recent.0.len()
+    }
+
     /// Removes the receive that it [begins with](Self::begins_with).
     #[inline(always)]
     pub fn remove_first(&mut self) {

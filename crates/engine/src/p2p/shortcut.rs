@@ -152,6 +152,7 @@ impl State {
             )
         {
             self.posted.remove_first();
+            burst.read_ahead(self.posted.in_line());
             self.requests.remove(receive);
             place += 1;
         }

@@ -8,6 +8,8 @@ use crate::{Header, Process};
 
 /// With a pause between them, so many outlast a round trip between distant cores on Zen 3.
 const LOOKS: u32 = 64;
+/// So many frames take as long to receive as a line does to come from a distant core.
+const AHEAD: u64 = 8;
 
 /// What is left of the turn of the peer that gave the last frame.
 pub struct Burst<'a> {
@@ -16,6 +18,7 @@ pub struct Burst<'a> {
     /// The frames that it has given in this turn, which ends at [`BURST`].
     pub(super) given: &'a mut u32,
     pub(super) reply: &'a mut Reply,
+    pub(super) is_ahead: bool,
 }
 
 impl Burst<'_> {
@@ -37,6 +40,18 @@ impl Burst<'_> {
         self.reply.prepare();
         *self.given += 1;
         Some(payload)
+    }
+
+    /// After a frame, if `awaited` more may follow: lets the trips of their slots overlap. A slot that
+    /// is fetched before it is written delays its writer.
+    #[inline(always)]
+    pub fn read_ahead(&mut self, awaited: usize) {
+        if awaited as u64 > AHEAD {
+            if !std::mem::replace(&mut self.is_ahead, true) {
+                (1..AHEAD).for_each(|frames| self.reader.read_ahead(frames));
+            }
+            self.reader.read_ahead(AHEAD);
+        }
     }
 
     /// False once other peers must get their turn, or this one its room.

@@ -80,7 +80,7 @@ pub struct SharedMemory {
     turn: usize,
     burst: u32,
     news_seen: u32,
-    /// The peer of the latest small frame, until an empty poll has made its ring ready for more.
+    /// The peer of the latest small frame, until a wait has made its ring ready for more.
     latest: Option<Process>,
     reply: Reply,
     /// Dead peers whose rings may still hold frames.
@@ -194,6 +194,14 @@ impl SharedMemory {
         self.segment.mailbox(to).bell.ring();
     }
 
+    /// Before a wait, which hides the time that it takes.
+    #[inline(always)]
+    fn prepare_for_more(&mut self) {
+        if let Some(to) = self.latest.take() {
+            self.writer(to).prepare();
+        }
+    }
+
     /// Gives back the room that the current reader owes. No other reader owes any.
     #[inline(always)]
     fn release(&mut self) {
@@ -214,9 +222,7 @@ impl SharedMemory {
                 return Some(Event::Died(dead));
             }
             let Some(turn) = self.next_turn() else {
-                if let Some(to) = self.latest.take() {
-                    self.writer(to).prepare();
-                }
+                self.prepare_for_more();
                 self.reply.poll();
                 self.burst = 0;
                 return None;
@@ -388,8 +394,10 @@ impl Transport for SharedMemory {
     }
 
     fn burst(&mut self) -> Option<Burst<'_>> {
+        self.prepare_for_more();
         let (from, reader) = self.readers.get_mut(self.turn)?;
-        Some(Burst { from: *from, reader, given: &mut self.burst, reply: &mut self.reply })
+        let (given, reply) = (&mut self.burst, &mut self.reply);
+        Some(Burst { from: *from, reader, given, reply, is_ahead: false })
     }
 
     fn favour(&mut self, peer: Process) {

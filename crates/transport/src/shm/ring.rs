@@ -420,6 +420,12 @@ impl<M: Memory> Reader<M> {
         }
     }
 
+    /// Starts to fetch the slot that is so many frames after the next.
+    #[inline(always)]
+    pub fn read_ahead(&self, frames: u64) {
+        cache::will_poll(std::ptr::from_ref(self.memory.slot(self.read.frames + frames)).addr());
+    }
+
     /// Turns to the following slot. The caller counts the frame.
     #[inline(always)]
     fn leave_slot(&mut self) -> NonNull<Slot> {
