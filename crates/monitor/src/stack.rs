@@ -11,13 +11,15 @@ use rustc_hash::FxHashMap;
 use crate::python;
 
 pub const MOST_FRAMES: usize = 3;
+const DEEPEST: usize = 128;
 
 /// The calling thread's. Debug information is not read until [`Reader::read`].
 pub fn capture() -> Stack {
-    let mut addresses = [std::ptr::null_mut(); 128];
-    // SAFETY: it writes at most that many.
-    let len = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as c_int) };
-    let return_addresses = addresses.iter().take(len as usize).map(|it| it.addr()).collect();
+    let mut return_addresses = Vec::new();
+    backtrace::trace(|frame| {
+        return_addresses.push(frame.ip().addr());
+        return_addresses.len() < DEEPEST
+    });
     let caller = Caller::of_this_thread();
     let frames_of = |Caller { place, .. }| {
         let file_and_line = Some((place.file().into(), place.line()));
@@ -38,13 +40,13 @@ pub fn hash(stack: &Stack) -> u64 {
 
 /// Turns return addresses into frames, and remembers them, since a status may be asked every second.
 #[derive(Default)]
-pub struct Reader(FxHashMap<Option<String>, Vec<Frame>>);
+pub struct Reader(FxHashMap<usize, Vec<Frame>>);
 
 impl Reader {
     /// The call, if a frame names it, and the frames from its caller outwards.
     pub fn read(&mut self, stack: &Stack) -> (Option<String>, Vec<Frame>) {
         let reading = call_and_callers(stack.return_addresses.iter().flat_map(|&address| {
-            self.0.entry(in_module(address)).or_insert_with(|| frames_at(address)).clone()
+            self.0.entry(address).or_insert_with(|| frames_at(address)).clone()
         }));
         // The job runs on, and libc's debug information alone takes 30 MB.
         backtrace::clear_symbol_cache();
@@ -96,7 +98,7 @@ fn is_library(function: &str) -> bool {
     let lower = function.to_ascii_lowercase();
     let unprofiled = lower.strip_prefix('p').unwrap_or(&lower);
     ["mpi_", "mpix_"].iter().any(|prefix| unprofiled.starts_with(prefix))
-        || ["muster_", "core", "std", "alloc", "parking_lot"].iter().any(|name| {
+        || ["muster_", "core", "std", "alloc", "parking_lot", "backtrace"].iter().any(|name| {
             let path = function.trim_start_matches(['<', '&']);
             let rest = path.strip_prefix(name).filter(|_| function.contains("::"));
             rest.is_some_and(|rest| name.ends_with('_') || rest.starts_with([':', '_']))

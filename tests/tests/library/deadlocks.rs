@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_tests::{Job, Outcome, Transport, eventually, mpiexec, program};
+use muster_tests::{Job, Outcome, Transport, eventually, mpiexec, program, source, tool};
 
 use crate::faults::survives;
 use crate::{case, cases, everywhere, passes, shared};
@@ -136,6 +136,18 @@ fn with_no_setting_a_ring_is_reported_in_a_few_lines_with_its_place() {
         &format!("in pass_on (wrong.c:{line}), from receive_cycle"),
     ]);
     assert_eq!(outcome.stderr.lines().count(), 4, "{outcome}");
+}
+
+/// The sanitizers put frames of their own into what libc's `backtrace` gives.
+#[test]
+fn a_program_with_a_sanitizer_is_reported_with_its_place() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("wrong");
+    // With much address randomisation, a position-independent one may land in ASan's own memory.
+    let flags = ["-g", "-pthread", "-fsanitize=address", "-no-pie", "-o"];
+    Job::new(tool("mpicc")).args(flags).arg(&path).arg(source("library/wrong")).run().succeeded();
+    let job = mpiexec("-n 2").arg(path).arg("receive_cycle").env("MUSTER_DEADLOCK_TIME", "10ms");
+    shared(|| job.run()).exited_with(STUCK).mentioned(&["in pass_on (wrong.c:"]);
 }
 
 #[test]
