@@ -10,6 +10,7 @@ use rustix::net::sockopt;
 use zerocopy::IntoBytes;
 
 use super::frame::{Decoder, HEAD, Head, Item, MAX_CHUNK, MAX_PAYLOAD};
+use super::run::Run;
 use super::{Events, Token, socket};
 use crate::net::Span;
 use crate::net::poller::Watched;
@@ -47,8 +48,7 @@ pub struct Link {
     is_in_flight: bool,
     silent_checks: u32,
 
-    /// The poll after which the latest frame was sent, and the number of frames since that poll.
-    pub run: (u64, u32),
+    pub run: Run,
     /// The kernel collects frames while earlier ones are not acknowledged.
     pub is_batching: bool,
 }
@@ -71,7 +71,7 @@ impl Link {
             ends_in_farewell: false,
             is_in_flight: false,
             silent_checks: 0,
-            run: (0, 0),
+            run: Run::default(),
             is_batching: false,
         }
     }

@@ -9,6 +9,7 @@ mod door;
 pub(crate) mod frame;
 mod link;
 mod listener;
+mod run;
 pub(crate) mod socket;
 mod token;
 
@@ -43,11 +44,6 @@ const FOCUS: Duration = Duration::from_micros(3);
 const FLOOD: Duration = Duration::from_micros(100);
 /// Up to this size, copying a payload behind its head costs less than a gathering write.
 const COPIED: usize = 2 << 10;
-/// So many small frames to one peer, with no poll in between, start a batch.
-const RUN: u32 = 3;
-/// After a run of so many, the next is a batch from its first frame on: programs repeat themselves.
-const LONG_RUN: u32 = 8;
-const BATCHED: usize = 8 << 10;
 /// How long a reader lets a batch grow before it asks for it with an acknowledgement.
 const GROWTH: Duration = Duration::from_micros(40);
 
@@ -158,10 +154,7 @@ impl Tcp {
     fn emit(&mut self, to: Process, header: &Header, staged: usize, rest: &[u8]) {
         let link = self.links.get_mut(&to).expect("it had room");
         let len = staged + rest.len();
-        let continues = link.run.0 == self.polls && len <= BATCHED;
-        let is_foreseen = link.run.1 >= LONG_RUN && len <= BATCHED;
-        link.run = (self.polls, if continues { link.run.1.saturating_add(1) } else { 1 });
-        let urges = link.is_batching || link.run.1 >= RUN || is_foreseen;
+        let urges = link.run.add(self.polls, len) || link.is_batching;
         self.staging[..HEAD].copy_from_slice(Head::frame(header, len, urges).as_bytes());
         link.send(&self.staging[..HEAD + staged], rest);
         if urges && !link.is_batching {
