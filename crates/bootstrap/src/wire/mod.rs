@@ -19,7 +19,7 @@ use crate::names::NameCall;
 use crate::spawn::Ending;
 
 /// Raised with any change to these messages or to the layout of the shared segment.
-pub const VERSION: u32 = 8;
+pub const VERSION: u32 = 9;
 
 /// Holds an [`Invitation`].
 pub const JOB_VARIABLE: &str = "MUSTER_JOB";

@@ -185,10 +185,11 @@ impl Posted {
         self.index.ends.is_empty() && self.recent.0.front().is_some_and(fits)
     }
 
-    /// How many there are, if it [begins with](Self::begins_with) any.
+    /// Whether the receive so many places after the one that it [begins with](Self::begins_with)
+    /// names this peer.
     #[inline(always)]
-    pub fn in_line(&self) -> usize {
-        self.recent.0.len()
+    pub fn awaits(&self, places: usize, peer: Process) -> bool {
+        self.recent.0.get(places).is_some_and(|(pattern, _)| pattern.peer() == Some(peer))
     }
 
     /// Removes the receive that it [begins with](Self::begins_with).

@@ -1,6 +1,8 @@
 //! The commonest sends and receives, with results that stay in registers. Where anything is
 //! unusual or wrong they give `None`, having at most made some progress.
 
+use muster_transport::Burst;
+
 use super::peer::cost;
 use super::wire::{Header, Kind};
 use super::{Arrival, Class, Envelope, Key};
@@ -152,7 +154,9 @@ impl State {
             )
         {
             self.posted.remove_first();
-            burst.read_ahead(self.posted.in_line());
+            if self.posted.awaits(Burst::AHEAD, from) {
+                burst.read_ahead();
+            }
             self.requests.remove(receive);
             place += 1;
         }

@@ -8,8 +8,6 @@ use crate::{Header, Process};
 
 /// With a pause between them, so many outlast a round trip between distant cores on Zen 3.
 const LOOKS: u32 = 64;
-/// So many frames take as long to receive as a line does to come from a distant core.
-const AHEAD: u64 = 8;
 
 /// What is left of the turn of the peer that gave the last frame.
 pub struct Burst<'a> {
@@ -22,6 +20,9 @@ pub struct Burst<'a> {
 }
 
 impl Burst<'_> {
+    /// So many frames take as long to receive as a line does to come from a distant core.
+    pub const AHEAD: usize = 8;
+
     /// Spins a moment for the next frame, and takes it if it has this header and `len` bytes, which
     /// are at most [`MIN_FRAGMENT`](crate::MIN_FRAGMENT).
     #[inline(always)]
@@ -42,16 +43,14 @@ impl Burst<'_> {
         Some(payload)
     }
 
-    /// After a frame, if `awaited` more may follow: lets the trips of their slots overlap. A slot that
-    /// is fetched before it is written delays its writer.
+    /// Lets the trips of the next [`Self::AHEAD`] slots overlap. A slot that is fetched before it is
+    /// written delays its writer, so that many frames should be due.
     #[inline(always)]
-    pub fn read_ahead(&mut self, awaited: usize) {
-        if awaited as u64 > AHEAD {
-            if !std::mem::replace(&mut self.is_ahead, true) {
-                (1..AHEAD).for_each(|frames| self.reader.read_ahead(frames));
-            }
-            self.reader.read_ahead(AHEAD);
+    pub fn read_ahead(&mut self) {
+        if !std::mem::replace(&mut self.is_ahead, true) {
+            (1..Self::AHEAD).for_each(|frames| self.reader.read_ahead(frames));
         }
+        self.reader.read_ahead(Self::AHEAD);
     }
 
     /// False once other peers must get their turn, or this one its room.

@@ -422,8 +422,9 @@ impl<M: Memory> Reader<M> {
 
     /// Starts to fetch the slot that is so many frames after the next.
     #[inline(always)]
-    pub fn read_ahead(&self, frames: u64) {
-        cache::will_poll(std::ptr::from_ref(self.memory.slot(self.read.frames + frames)).addr());
+    pub fn read_ahead(&self, frames: usize) {
+        let slot = self.memory.slot(self.read.frames + frames as u64);
+        cache::will_poll(std::ptr::from_ref(slot).addr());
     }
 
     /// Turns to the following slot. The caller counts the frame.

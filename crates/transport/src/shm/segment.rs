@@ -32,10 +32,11 @@ const BOARD: usize = 4 << 20;
 /// Only among so many ranks does one send the same bytes to all.
 const BOARD_RANKS: RangeInclusive<usize> = 3..=64;
 const PAGE: usize = 4096;
-/// Consecutive frames lie so many slots apart, which is odd so that all slots get a turn. The reader's
-/// prefetchers must not take slots from the writer before they are filled. So the stride is over two
-/// pages, and in a ring of 512 the two slots on each side of a frame's are at least 134 frames away.
-const SLOT_STRIDE: usize = 149;
+/// Consecutive frames lie so many slots apart round the ring, which is odd so that all slots get a
+/// turn. The reader's prefetchers must not take slots from the writer before they are filled. Among
+/// 512 slots it is over two pages, and the two slots on each side of a frame's are at least 78
+/// frames away; among 64 slots they are 14.
+const SLOT_STRIDE: usize = 151;
 
 /// A rank's own part of the segment. One flag for each peer follows it: see [`Segment::opened`].
 #[repr(C, align(128))]
