@@ -19,6 +19,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/un.h>
@@ -318,7 +319,7 @@ static void attach(void) {
                 "cannot read the other rank's memory");
 }
 
-/* No MPI: a ping-pong that spins on a loopback socket. */
+/* No MPI: a ping-pong that spins on a loopback socket. Longer writes would be slower. */
 static int wire = -1;
 
 static void open_wire(void) {
@@ -336,7 +337,7 @@ static void open_wire(void) {
 
 static void over_wire(int sends) {
     for (size_t done = 0, all = (size_t)bytes; done < all;) {
-        ssize_t moved = sends ? send(wire, out + done, all - done, MSG_DONTWAIT)
+        ssize_t moved = sends ? send(wire, out + done, MIN(all - done, 252 << 10), MSG_DONTWAIT)
                               : recv(wire, in + done, all - done, MSG_DONTWAIT);
         require(moved > 0 || (moved < 0 && errno == EAGAIN), "the socket has failed");
         done += moved > 0 ? (size_t)moved : 0;

@@ -177,7 +177,7 @@ impl Link {
         }
     }
 
-    /// Writes once: what waits, and a chunk.
+    /// Writes as much as fits of what waits, and of one chunk.
     pub fn flush(&mut self, events: &mut Events) {
         let mut body: &[u8] = &[];
         let mut lead = self.output.len();
@@ -190,7 +190,7 @@ impl Link {
             (lead, body) = (self.before_body, &rest.bytes()[..self.body]);
         }
         self.is_in_flight = true;
-        let sent = match socket::write(&self.socket, &self.output[..lead], body) {
+        let sent = match socket::write_long(&self.socket, &self.output[..lead], body) {
             Ok(sent) => sent,
             Err(error) => return self.fail(error),
         };

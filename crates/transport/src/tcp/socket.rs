@@ -13,6 +13,8 @@ use crate::net::auth::{MESSAGE_LEN, PREAMBLE};
 const TCP_RTO_MAX_MS: libc::c_int = 44;
 /// The most seconds or probes that all keepalive options take.
 const KEEPALIVE_LIMIT: u64 = 127;
+/// Four of the kernel's packets. A write holds the socket's lock, and what comes in waits for that.
+const LONGEST_WRITE: usize = 252 << 10;
 
 /// Zero if it would block.
 #[inline]
@@ -46,6 +48,20 @@ pub fn write(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize
         let (parts, mut none) = ([first, second].map(IoSlice::new), SendAncillaryBuffer::default());
         rustix::net::sendmsg(socket, &parts, &mut none, SendFlags::NOSIGNAL)
     })
+}
+
+/// [`write`] for a second part of any length.
+pub fn write_long(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    let (piece, rest) = second.split_at(second.len().min(LONGEST_WRITE));
+    let (mut sent, mut offered) = (write(&socket, first, piece)?, first.len() + piece.len());
+    for piece in rest.chunks(LONGEST_WRITE) {
+        if sent < offered {
+            break;
+        }
+        sent += write(&socket, piece, &[])?;
+        offered += piece.len();
+    }
+    Ok(sent)
 }
 
 /// Writes a message of the handshake, for which a new connection always has room.
@@ -115,4 +131,32 @@ pub fn silence(socket: impl AsFd) -> Option<Duration> {
     let sent_since = info.tcpi_last_ack_recv.saturating_sub(info.tcpi_last_data_sent);
     (info.tcpi_probes > 1 || info.tcpi_unacked > 0 && sent_since > ROUND_TRIP_MS)
         .then(|| Duration::from_millis(info.tcpi_last_ack_recv.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::{Ipv4Addr, TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    fn a_long_write_leaves_no_gap_where_the_socket_is_full() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut far, _) = listener.accept().unwrap();
+        near.set_nonblocking(true).unwrap();
+        let reader = std::thread::spawn(move || {
+            let mut bytes = Vec::new();
+            far.read_to_end(&mut bytes).map(|_| bytes)
+        });
+        let bytes = Vec::from_iter((0..100 * LONGEST_WRITE + 7).map(|index| (index % 251) as u8));
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            let (first, second) = rest.split_at(rest.len().min(32));
+            rest = &rest[write_long(&near, first, second).unwrap()..];
+        }
+        drop(near);
+        assert!(reader.join().unwrap().unwrap() == bytes);
+    }
 }
