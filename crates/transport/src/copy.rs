@@ -47,7 +47,10 @@ const _: () = assert!(MIN_FRAGMENT <= 32);
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("avx2") {
+    if crate::strings::are_best() {
+        // SAFETY: the caller's promise is the same.
+        return unsafe { crate::strings::copy(from, to, len) };
+    } else if std::arch::is_x86_feature_detected!("avx2") {
         // SAFETY: the CPU can, and the caller's promise is the same.
         return unsafe { copy_in_lanes(from, to, len) };
     }
@@ -56,8 +59,7 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// Copies two halves side by side, so that two of the CPU's prefetchers are at work. More lanes
-/// crowd the sets of its nearest cache. It also avoids `rep movsb`, which on Zen 3 is ten times
-/// slower between some pairs of addresses.
+/// crowd the sets of its nearest cache.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn copy_in_lanes(from: *const u8, to: *mut u8, len: usize) {
@@ -80,18 +82,31 @@ unsafe fn copy_in_lanes(from: *const u8, to: *mut u8, len: usize) {
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn every_length_and_distance_copies_exactly_its_bytes() {
+    fn check(lengths: impl IntoIterator<Item = usize>, copy: unsafe fn(*const u8, *mut u8, usize)) {
         let source: Vec<u8> = (0..5 * 4096).map(|index| (1 + index % 251) as u8).collect();
-        for len in (0..=33).chain([2048, 2049, 4096, 10_000]) {
+        for len in lengths {
             for shift in 0..4096 {
                 let mut target = vec![255; 4096 + len + 1];
                 // SAFETY: both have `len` bytes there.
-                unsafe { super::copy(source.as_ptr(), target[shift..].as_mut_ptr(), len) };
+                unsafe { copy(source.as_ptr(), target[shift..].as_mut_ptr(), len) };
                 assert_eq!(target[shift..shift + len], source[..len]);
                 assert_eq!(target[shift + len], 255);
                 assert!(target[..shift].last().is_none_or(|&before| before == 255));
             }
+        }
+    }
+
+    #[test]
+    fn every_length_and_distance_copies_exactly_its_bytes() {
+        check((0..=33).chain([2048, 2049, 4096, 10_000]), super::copy);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[test]
+    fn so_do_the_ways_that_other_processors_take() {
+        check([0, 1, 2049, 4096, 10_000], crate::strings::copy);
+        if std::arch::is_x86_feature_detected!("avx2") {
+            check([2049, 4096, 10_000], super::copy_in_lanes);
         }
     }
 }

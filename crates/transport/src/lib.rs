@@ -13,6 +13,7 @@ pub mod net;
 pub mod ofi;
 pub mod shm;
 mod signals;
+mod strings;
 pub mod tcp;
 
 use std::sync::Arc;
@@ -144,7 +145,8 @@ pub trait Transport: Send {
         false
     }
 
-    /// Whether `peer` shares memory with this process, but at the moment seems to share no cache.
+    /// Whether `peer` shares memory with this process, but at the moment seems to share no cache,
+    /// on a processor whose ordinary copies suffer from that.
     fn is_distant(&mut self, _peer: Process) -> bool {
         false
     }

@@ -87,6 +87,8 @@ pub struct SharedMemory {
     dying: Vec<Process>,
     /// Present if direct copies are allowed.
     identity: Option<Box<u64>>,
+    /// Payloads are copied as [strings](crate::strings), whose every start is a loss of time.
+    copies_strings: bool,
 }
 
 impl SharedMemory {
@@ -107,6 +109,7 @@ impl SharedMemory {
             latest: None,
             reply: Reply::default(),
             dying: Vec::new(),
+            copies_strings: crate::strings::are_best(),
         })
     }
 
@@ -342,13 +345,17 @@ impl SharedMemory {
 }
 
 impl Transport for SharedMemory {
-    fn fragment(&self, _to: Process, total: usize) -> usize {
+    fn fragment(&self, to: Process, total: usize) -> usize {
+        let smallest = match &self.peers[to.index()].writer {
+            _ if !self.copies_strings => SMALLEST_FRAGMENT,
+            // The reader's prefetchers begin anew with each piece, and wait for a distant cache.
+            Some(writer) if writer.is_distant() && to != self.me => LARGEST_FRAGMENT,
+            _ => 2 * SMALLEST_FRAGMENT,
+        };
         // The reader is idle for the first piece, and loses as much time as 4 KiB take over each.
         // The sum is least at 64 times the root of the total. Few sizes keep the shuttles warm.
         let bits = total.next_power_of_two().ilog2();
-        (64 << (bits / 2))
-            .clamp(SMALLEST_FRAGMENT, LARGEST_FRAGMENT)
-            .min(self.segment.shape().max_payload())
+        (64 << (bits / 2)).clamp(smallest, LARGEST_FRAGMENT).min(self.segment.shape().max_payload())
     }
 
     fn reserve(&mut self, to: Process, len: usize) -> Option<&mut [u8]> {
@@ -417,7 +424,7 @@ impl Transport for SharedMemory {
     }
 
     fn is_distant(&mut self, peer: Process) -> bool {
-        self.writer(peer).is_distant_now()
+        !self.copies_strings && self.writer(peer).is_distant_now()
     }
 
     fn take_board(&mut self) -> Option<Board> {

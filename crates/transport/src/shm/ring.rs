@@ -296,7 +296,7 @@ impl<M: Memory> Writer<M> {
 
     /// By two of the last three verdicts.
     #[inline]
-    fn is_distant(&self) -> bool {
+    pub fn is_distant(&self) -> bool {
         (self.distant & 0b111).count_ones() >= 2
     }
 
