@@ -47,15 +47,34 @@ const _: () = assert!(MIN_FRAGMENT <= 32);
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if crate::strings::are_best() {
+    if crate::cpu::is_zen_5() {
         // SAFETY: the caller's promise is the same.
-        return unsafe { crate::strings::copy(from, to, len) };
+        return unsafe { copy_string(from, to, len) };
     } else if std::arch::is_x86_feature_detected!("avx2") {
         // SAFETY: the CPU can, and the caller's promise is the same.
         return unsafe { copy_in_lanes(from, to, len) };
     }
     // SAFETY: the caller's promise is the same.
     unsafe { from.copy_to_nonoverlapping(to, len) }
+}
+
+/// On Zen 5 this beats vectors at any alignment, and mostly stores that bypass the cache too. On
+/// Zen 3 it is ten times slower between some pairs of addresses. The bytes are visible before any
+/// later store.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub(crate) unsafe fn copy_string(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for both ranges, and the direction flag is clear in all Rust code.
+    unsafe {
+        std::arch::asm!(
+            "rep movsb",
+            inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+            options(nostack, preserves_flags),
+        );
+    }
 }
 
 /// Copies two halves side by side, so that two of the CPU's prefetchers are at work. More lanes
@@ -104,7 +123,7 @@ mod tests {
     #[cfg(target_arch = "x86_64")]
     #[test]
     fn so_do_the_ways_that_other_processors_take() {
-        check([0, 1, 2049, 4096, 10_000], crate::strings::copy);
+        check([0, 1, 2049, 4096, 10_000], super::copy_string);
         if std::arch::is_x86_feature_detected!("avx2") {
             check([2049, 4096, 10_000], super::copy_in_lanes);
         }

@@ -6,6 +6,7 @@
 
 pub mod abroad;
 mod copy;
+mod cpu;
 mod directory;
 #[doc(hidden)]
 pub mod fuzzing;
@@ -13,7 +14,6 @@ pub mod net;
 pub mod ofi;
 pub mod shm;
 mod signals;
-mod strings;
 pub mod tcp;
 
 use std::sync::Arc;

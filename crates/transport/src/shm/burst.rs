@@ -16,7 +16,14 @@ pub struct Burst<'a> {
     /// The frames that it has given in this turn, which ends at [`BURST`].
     pub(super) given: &'a mut u32,
     pub(super) reply: &'a mut Reply,
-    pub(super) is_ahead: bool,
+    pub(super) ahead: Ahead,
+}
+
+/// Whether slots have been fetched ahead of their turn.
+pub(super) enum Ahead {
+    Never,
+    NotYet,
+    Already,
 }
 
 impl Burst<'_> {
@@ -47,9 +54,12 @@ impl Burst<'_> {
     /// written delays its writer, so that many frames should be due.
     #[inline(always)]
     pub fn read_ahead(&mut self) {
-        if !std::mem::replace(&mut self.is_ahead, true) {
-            (1..Self::AHEAD).for_each(|frames| self.reader.read_ahead(frames));
+        match self.ahead {
+            Ahead::Never => return,
+            Ahead::NotYet => (1..Self::AHEAD).for_each(|frames| self.reader.read_ahead(frames)),
+            Ahead::Already => {}
         }
+        self.ahead = Ahead::Already;
         self.reader.read_ahead(Self::AHEAD);
     }
 

@@ -46,16 +46,16 @@ pub enum Lanes {
     Two,
 }
 
-/// Copies without reading what it overwrites: as a string where that is best, or else with AVX to
+/// Copies without reading what it overwrites: as a string on Zen 5, or else with AVX to
 /// main memory, past the cache. The bytes are visible before any later store.
 ///
 /// # Safety
 /// As for `copy_nonoverlapping`.
 pub unsafe fn copy_past(from: *const u8, to: *mut u8, len: usize, _lanes: Lanes) {
     #[cfg(target_arch = "x86_64")]
-    if crate::strings::are_best() {
+    if crate::cpu::is_zen_5() {
         // SAFETY: the caller's promise is the same.
-        return unsafe { crate::strings::copy(from, to, len) };
+        return unsafe { crate::copy::copy_string(from, to, len) };
     } else if std::arch::is_x86_feature_detected!("avx") {
         // SAFETY: the CPU can, and the caller's promise is the same.
         return unsafe { stream(from, to, len, _lanes) };

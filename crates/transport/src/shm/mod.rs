@@ -19,6 +19,7 @@ use std::sync::atomic::Ordering;
 
 pub(crate) use bell::RankBell;
 pub use board::Board;
+use burst::Ahead;
 pub use burst::Burst;
 use direct::AddressSpace;
 pub use direct::admit_descendants_of;
@@ -87,8 +88,7 @@ pub struct SharedMemory {
     dying: Vec<Process>,
     /// Present if direct copies are allowed.
     identity: Option<Box<u64>>,
-    /// Payloads are copied as [strings](crate::strings), whose every start is a loss of time.
-    copies_strings: bool,
+    is_zen_5: bool,
 }
 
 impl SharedMemory {
@@ -109,7 +109,7 @@ impl SharedMemory {
             latest: None,
             reply: Reply::default(),
             dying: Vec::new(),
-            copies_strings: crate::strings::are_best(),
+            is_zen_5: crate::cpu::is_zen_5(),
         })
     }
 
@@ -346,8 +346,9 @@ impl SharedMemory {
 
 impl Transport for SharedMemory {
     fn fragment(&self, to: Process, total: usize) -> usize {
+        // Zen 5 copies so fast that the start of each piece weighs more.
         let smallest = match &self.peers[to.index()].writer {
-            _ if !self.copies_strings => SMALLEST_FRAGMENT,
+            _ if !self.is_zen_5 => SMALLEST_FRAGMENT,
             // The reader's prefetchers begin anew with each piece, and wait for a distant cache.
             Some(writer) if writer.is_distant() && to != self.me => LARGEST_FRAGMENT,
             _ => 2 * SMALLEST_FRAGMENT,
@@ -404,7 +405,9 @@ impl Transport for SharedMemory {
         self.prepare_for_more();
         let (from, reader) = self.readers.get_mut(self.turn)?;
         let (given, reply) = (&mut self.burst, &mut self.reply);
-        Some(Burst { from: *from, reader, given, reply, is_ahead: false })
+        // On Zen 5 a reader that looks ahead overtakes the writer.
+        let ahead = if self.is_zen_5 { Ahead::Never } else { Ahead::NotYet };
+        Some(Burst { from: *from, reader, given, reply, ahead })
     }
 
     fn favour(&mut self, peer: Process) {
@@ -424,7 +427,8 @@ impl Transport for SharedMemory {
     }
 
     fn is_distant(&mut self, peer: Process) -> bool {
-        !self.copies_strings && self.writer(peer).is_distant_now()
+        // Its string copies through the ring keep up with the kernel's at any distance.
+        !self.is_zen_5 && self.writer(peer).is_distant_now()
     }
 
     fn take_board(&mut self) -> Option<Board> {

@@ -115,12 +115,12 @@ fn awaited_frames_starve_no_other_peer() {
 #[test]
 fn fragments_grow_with_the_root_of_the_message() {
     let totals = [0, 32 << 10, 64 << 10, 128 << 10, 129 << 10, 1 << 20, isize::MAX as usize];
-    for (copies_strings, near, distant) in [
+    for (is_zen_5, near, distant) in [
         (false, [8, 8, 16, 16, 32, 64, 64], [8, 8, 16, 16, 32, 64, 64]),
         (true, [16, 16, 16, 16, 32, 64, 64], [64; 7]),
     ] {
         let (_file, [mut a, _b]) = ranks(false);
-        a.copies_strings = copies_strings;
+        a.is_zen_5 = is_zen_5;
         assert_eq!(totals.map(|total| a.fragment(B, total) >> 10), near);
         a.writer(B).seem_distant();
         assert_eq!(totals.map(|total| a.fragment(B, total) >> 10), distant);
@@ -136,11 +136,11 @@ fn frames_are_favoured_unless_the_ring_is_small() {
 #[test]
 fn a_peer_is_near_until_its_lines_come_late() {
     let (_file, [mut a, _b]) = ranks(true);
-    a.copies_strings = false;
+    a.is_zen_5 = false;
     assert!(!a.is_distant(B));
     a.writer(B).seem_distant();
     assert!(a.is_distant(B));
-    a.copies_strings = true;
+    a.is_zen_5 = true;
     assert!(!a.is_distant(B));
 }
 
