@@ -58,15 +58,15 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     unsafe { from.copy_to_nonoverlapping(to, len) }
 }
 
-/// On Zen 5 this beats vectors at any alignment, and mostly stores that bypass the cache too. On
-/// Zen 3 it is ten times slower between some pairs of addresses. The bytes are visible before any
-/// later store.
+/// On Zen 5 this beats vectors at any alignment, and does not fetch the lines that it overwrites.
+/// On Zen 3 it is ten times slower between some pairs of addresses. The bytes are visible before
+/// any later store.
 ///
 /// # Safety
 /// As for `copy_nonoverlapping`.
 #[cfg(target_arch = "x86_64")]
 #[inline]
-pub(crate) unsafe fn copy_string(from: *const u8, to: *mut u8, len: usize) {
+unsafe fn copy_string(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller vouches for both ranges, and the direction flag is clear in all Rust code.
     unsafe {
         std::arch::asm!(

@@ -13,9 +13,6 @@ use muster_transport::{Header, Process, Transport, copy};
 pub(crate) use region::Region;
 pub(crate) use scratch::Scratch;
 
-/// More bytes than this leave the cache before they are read.
-pub(crate) const CACHED: usize = 3 << 20;
-
 /// `count` items of a datatype at a base address.
 #[derive(Clone, Debug)]
 pub struct Buffer {
@@ -141,7 +138,8 @@ impl Buffer {
             match (source.start(), self.start()) {
                 _ if len == 0 => {}
                 (Some(from), Some(to))
-                    if len > CACHED && from.addr().abs_diff(to.addr()) >= len =>
+                    if muster_transport::outgrows_cache(len)
+                        && from.addr().abs_diff(to.addr()) >= len =>
                 {
                     muster_transport::copy_past(from, to, len, muster_transport::Lanes::Two)
                 }

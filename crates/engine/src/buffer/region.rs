@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use muster_datatype::{Cursor, Datatype};
-use muster_transport::{Denied, Header, Landing, Lanes, Process, Transport, copy, copy_past};
+use muster_transport::{
+    Denied, Header, Landing, Lanes, Process, Transport, copy, copy_past, outgrows_cache,
+};
 
-use super::{Buffer, CACHED};
+use super::Buffer;
 
 /// A buffer as the stream of its bytes, which is what a message carries.
 pub(crate) struct Region {
@@ -107,7 +109,9 @@ impl Region {
 
     /// [`Self::write`] for a part of a message of `total` bytes.
     pub fn write_part(&mut self, offset: usize, input: &[u8], total: usize, lanes: Lanes) {
-        if total > CACHED && self.cursor.is_none() && offset.saturating_add(input.len()) <= self.len
+        if outgrows_cache(total)
+            && self.cursor.is_none()
+            && offset.saturating_add(input.len()) <= self.len
         {
             // SAFETY: the range is inside a buffer that was vouched for.
             unsafe { copy_past(input.as_ptr(), self.start.add(offset), input.len(), lanes) }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use muster_transport::Landing;
+use muster_transport::{Landing, outgrows_cache};
 use zerocopy::IntoBytes;
 
 use super::Key;
@@ -13,7 +13,6 @@ use super::arrival::{Announcement, Arrival, Body, Envelope};
 use super::peer::{Incoming, Outgoing};
 use super::send::envelope;
 use super::wire::{Header, Kind, Presence, Transfer};
-use crate::buffer::CACHED;
 use crate::coll::Signature;
 use crate::request::Phase;
 use crate::state::State;
@@ -161,7 +160,7 @@ impl State {
     ) {
         let Announcement { send, address, presence, is_repeat } = announcement;
         let from = envelope.key.process();
-        if envelope.size > CACHED {
+        if outgrows_cache(envelope.size) {
             self.peers.get(from).is_distant = self.transport.is_distant(from);
         }
         let request = &mut self.requests[receive];
@@ -225,9 +224,9 @@ impl State {
     ) -> bool {
         let suits_direct = match len {
             ..SHORTEST_REPEAT => false,
-            SHORTEST_REPEAT..=CACHED => is_repeat,
-            // No cache holds a long message. A direct copy then wins only if both cores have work.
-            _ => presence == Presence::Busy,
+            // A direct copy then wins only if both cores have work.
+            _ if outgrows_cache(len) => presence == Presence::Busy,
+            _ => is_repeat,
         };
         let has_choice = presence != Presence::Absent && self.transport.favours_frames(from);
         len >= self.config.direct_threshold

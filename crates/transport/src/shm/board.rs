@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::Segment;
-use super::cache::{Lanes, copy_past};
+use super::cache::{Lanes, copy_over};
 
 /// A rank's board, which only its holder writes.
 pub struct Board {
@@ -33,6 +33,6 @@ impl Board {
     /// `from` is readable for `len` bytes, and nobody else uses the board meanwhile.
     pub unsafe fn fill(&mut self, from: *const u8, len: usize) {
         // SAFETY: the caller's promise is the same.
-        unsafe { copy_past(from, self.bytes.as_mut()[..len].as_mut_ptr(), len, Lanes::One) }
+        unsafe { copy_over(from, self.bytes.as_mut()[..len].as_mut_ptr(), len, Lanes::One) }
     }
 }

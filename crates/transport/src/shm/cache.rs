@@ -37,6 +37,12 @@ pub(super) fn will_write(_address: usize) {
     }
 }
 
+/// Whether so many bytes leave the cache before they are read.
+#[inline]
+pub fn outgrows_cache(len: usize) -> bool {
+    len > 3 << 20 && (len > 8 << 20 || !crate::cpu::is_zen_5())
+}
+
 /// How many parts of a copy go side by side, each with a prefetcher at work.
 #[derive(Clone, Copy, Debug)]
 pub enum Lanes {
@@ -46,17 +52,29 @@ pub enum Lanes {
     Two,
 }
 
-/// Copies without reading what it overwrites: as a string on Zen 5, or else with AVX to
-/// main memory, past the cache. The bytes are visible before any later store.
+/// Copies to lines that a distant core has read, without fetching them back.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`.
+pub(super) unsafe fn copy_over(from: *const u8, to: *mut u8, len: usize, lanes: Lanes) {
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        if crate::cpu::is_zen_5() {
+            crate::copy(from, to, len)
+        } else {
+            copy_past(from, to, len, lanes)
+        }
+    }
+}
+
+/// With AVX, copies to main memory, past the cache and without reading what it overwrites. The
+/// bytes are visible before any later store.
 ///
 /// # Safety
 /// As for `copy_nonoverlapping`.
 pub unsafe fn copy_past(from: *const u8, to: *mut u8, len: usize, _lanes: Lanes) {
     #[cfg(target_arch = "x86_64")]
-    if crate::cpu::is_zen_5() {
-        // SAFETY: the caller's promise is the same.
-        return unsafe { crate::copy::copy_string(from, to, len) };
-    } else if std::arch::is_x86_feature_detected!("avx") {
+    if std::arch::is_x86_feature_detected!("avx") {
         // SAFETY: the CPU can, and the caller's promise is the same.
         return unsafe { stream(from, to, len, _lanes) };
     }
@@ -106,21 +124,15 @@ mod tests {
 
     #[test]
     fn a_copy_past_the_cache_is_exact_at_any_length_and_alignment() {
-        check(copy_past);
-        #[cfg(target_arch = "x86_64")]
-        if std::arch::is_x86_feature_detected!("avx") {
-            check(stream);
-        }
-    }
-
-    fn check(copy: unsafe fn(*const u8, *mut u8, usize, Lanes)) {
         let source: Vec<u8> = (0..=800).map(|index| (index % 251) as u8).collect();
         for (shift, len) in (0..64).flat_map(|shift| (0..=800).map(move |len| (shift, len))) {
             for lanes in [Lanes::One, Lanes::Two] {
                 let (mut target, mut expected) = ([255; 900], [255; 900]);
                 expected[shift..shift + len].copy_from_slice(&source[1..=len]);
                 // SAFETY: both are long enough for any `len`.
-                unsafe { copy(source[1..].as_ptr(), target[shift..].as_mut_ptr(), len, lanes) };
+                unsafe {
+                    copy_past(source[1..].as_ptr(), target[shift..].as_mut_ptr(), len, lanes)
+                };
                 assert_eq!(target, expected);
             }
         }

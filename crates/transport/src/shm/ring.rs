@@ -282,7 +282,7 @@ impl<M: Memory> Writer<M> {
             if streamed {
                 // The longest belong to messages that outgrow a core's own cache.
                 let lanes = if len < LARGEST_FRAGMENT { Lanes::One } else { Lanes::Two };
-                cache::copy_past(payload, room.as_mut_ptr(), len, lanes)
+                cache::copy_over(payload, room.as_mut_ptr(), len, lanes)
             } else {
                 crate::copy(payload, room.as_mut_ptr(), len)
             }
