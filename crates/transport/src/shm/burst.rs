@@ -16,14 +16,9 @@ pub struct Burst<'a> {
     /// The frames that it has given in this turn, which ends at [`BURST`].
     pub(super) given: &'a mut u32,
     pub(super) reply: &'a mut Reply,
-    pub(super) ahead: Ahead,
-}
-
-/// Whether slots have been fetched ahead of their turn.
-pub(super) enum Ahead {
-    Never,
-    NotYet,
-    Already,
+    /// How many slots it fetches ahead of their turn, and whether it has begun to.
+    pub(super) ahead: usize,
+    pub(super) is_ahead: bool,
 }
 
 impl Burst<'_> {
@@ -50,17 +45,14 @@ impl Burst<'_> {
         Some(payload)
     }
 
-    /// Lets the trips of the next [`Self::AHEAD`] slots overlap. A slot that is fetched before it is
+    /// Lets the trips of up to [`Self::AHEAD`] slots overlap. A slot that is fetched before it is
     /// written delays its writer, so that many frames should be due.
     #[inline(always)]
     pub fn read_ahead(&mut self) {
-        match self.ahead {
-            Ahead::Never => return,
-            Ahead::NotYet => (1..Self::AHEAD).for_each(|frames| self.reader.read_ahead(frames)),
-            Ahead::Already => {}
+        if !std::mem::replace(&mut self.is_ahead, true) {
+            (1..self.ahead).for_each(|frames| self.reader.read_ahead(frames));
         }
-        self.ahead = Ahead::Already;
-        self.reader.read_ahead(Self::AHEAD);
+        self.reader.read_ahead(self.ahead);
     }
 
     /// False once other peers must get their turn, or this one its room.

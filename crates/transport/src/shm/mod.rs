@@ -19,7 +19,6 @@ use std::sync::atomic::Ordering;
 
 pub(crate) use bell::RankBell;
 pub use board::Board;
-use burst::Ahead;
 pub use burst::Burst;
 use direct::AddressSpace;
 pub use direct::admit_descendants_of;
@@ -405,9 +404,9 @@ impl Transport for SharedMemory {
         self.prepare_for_more();
         let (from, reader) = self.readers.get_mut(self.turn)?;
         let (given, reply) = (&mut self.burst, &mut self.reply);
-        // On Zen 5 a reader that looks ahead overtakes the writer.
-        let ahead = if self.is_zen_5 { Ahead::Never } else { Ahead::NotYet };
-        Some(Burst { from: *from, reader, given, reply, ahead })
+        // On Zen 5 a reader that looks further overtakes the writer.
+        let ahead = if self.is_zen_5 { Burst::AHEAD / 2 } else { Burst::AHEAD };
+        Some(Burst { from: *from, reader, given, reply, ahead, is_ahead: false })
     }
 
     fn favour(&mut self, peer: Process) {
