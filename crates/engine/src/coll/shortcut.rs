@@ -4,7 +4,10 @@
 use super::bcast::distances;
 use super::reduce::{Plan, SEGMENT};
 use super::{Collective, Exchange, Reduction};
-use crate::{Buffer, Result};
+use crate::{Blocks, Buffer, Result};
+
+/// A longer block of a rank's own is better copied while the other one travels.
+const SHORT_BLOCK: usize = 4 << 10;
 
 impl Exchange<'_> {
     /// `None` if it has done nothing.
@@ -28,8 +31,20 @@ impl Exchange<'_> {
                     _ => None,
                 }
             }
+            Collective::Alltoall { send: Some(send), recv } if self.size == 2 => {
+                let is_short = recv.equal_size().is_some_and(|size| size <= SHORT_BLOCK);
+                is_short.then(|| self.trade_blocks(send, recv))
+            }
             _ => None,
         }
+    }
+
+    #[inline(never)]
+    fn trade_blocks(&mut self, send: &Blocks, recv: &Blocks) -> Result<()> {
+        let (own, other) = (self.rank, self.rank ^ 1);
+        self.block_on_sendrecv(other, &send.get(other), other, &recv.get(other));
+        self.copy(&send.get(own), &recv.get(own));
+        self.result()
     }
 
     /// The part of every rank of a star but its centre.
