@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use muster_datatype::{Basic, Datatype, Kernel, Op};
 use muster_engine::coll::{Collective, Reduction, Root};
-use muster_engine::{Buffer, Config, Engine, Mode, Process, Source};
+use muster_engine::{Blocks, Buffer, Config, Engine, Mode, Process, Source};
 use muster_transport::shm::{Segment, SharedMemory, create_segment};
 
 fn engines<const N: usize>(unexpected_limit: usize) -> [Arc<Engine>; N] {
@@ -182,6 +182,19 @@ fn mix_shortcuts_and_futures<const N: usize>(crowded: bool) {
             let expected = (0..len).map(|index| (N as u64 * index) << 8 | ((1 << N) - 1));
             assert!(sums.into_iter().eq(expected), "{len} words at rank {rank} of {N}");
             run(Collective::Barrier);
+
+            let words =
+                |from: usize, to: usize| (0..len).map(move |at| at << 8 | (from << 4 | to) as u64);
+            let mut given = Vec::from_iter((0..N).flat_map(|to| words(rank, to)));
+            let mut got = vec![u64::MAX; given.len()];
+            let blocks = |all| Blocks::Equal { all, each: len as usize };
+            lend(&mut given, |send| {
+                lend(&mut got, |recv| {
+                    run(Collective::Alltoall { send: Some(blocks(send)), recv: blocks(recv) })
+                })
+            });
+            let expected = (0..N).flat_map(|from| words(from, rank));
+            assert!(got.into_iter().eq(expected), "blocks of {len} words at rank {rank} of {N}");
         }
     };
     std::thread::scope(|scope| {

@@ -65,8 +65,8 @@ static void overflow(char *guard, long room, char *data, long bytes)
 CASE(stops_at_a_guard_page)
 {
     return_errors();
-    long uncached = 4 * MIB + 77;
-    char *guard = guard_page(uncached), *data = allocate(8 * MIB);
+    long uncached = 8 * MIB + 77;
+    char *guard = guard_page(uncached), *data = allocate(9 * MIB);
     fill(data + 3, uncached, 1);
     MPI_Gather(data + 3, uncached, MPI_BYTE, guard - uncached, uncached, MPI_BYTE, 0, MPI_COMM_SELF);
     CHECK_FILLED(guard - uncached, uncached, 1);
@@ -103,6 +103,7 @@ CASE(is_reported_by_collectives)
     CHECK_CLASS(MPI_Scatter(out, 2, MPI_INT, in, 1, MPI_INT, 0, self), MPI_ERR_TRUNCATE);
     CHECK_CLASS(MPI_Allgather(out, 2, MPI_INT, in, 1, MPI_INT, self), MPI_ERR_TRUNCATE);
     CHECK_CLASS(MPI_Alltoall(out, 2, MPI_INT, in, 1, MPI_INT, self), MPI_ERR_TRUNCATE);
+    CHECK_CLASS(MPI_Alltoall((int[4]){0}, 2, MPI_INT, in - 1, 1, MPI_INT, WORLD), MPI_ERR_TRUNCATE);
     CHECK_OK(MPI_Barrier(WORLD));
 }
 

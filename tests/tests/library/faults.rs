@@ -37,7 +37,7 @@ fn blocked_point_to_point_calls_return() {
 /// Some algorithms serve only among many ranks, and others only among few.
 #[test]
 fn blocked_collectives_return() {
-    for ranks in [3, 33] {
+    for ranks in [2, 3, 33] {
         survives(ranks, "blocked", &["in_every_collective", "revoke"], &[]);
         survives(ranks, "blocked", &["in_every_collective", "kill"], &[0]);
     }

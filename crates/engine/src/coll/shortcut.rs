@@ -42,8 +42,8 @@ impl Exchange<'_> {
     #[inline(never)]
     fn trade_blocks(&mut self, send: &Blocks, recv: &Blocks) -> Result<()> {
         let (own, other) = (self.rank, self.rank ^ 1);
-        self.block_on_sendrecv(other, &send.get(other), other, &recv.get(other));
         self.copy(&send.get(own), &recv.get(own));
+        self.block_on_sendrecv(other, &send.get(other), other, &recv.get(other));
         self.result()
     }
 

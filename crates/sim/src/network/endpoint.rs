@@ -116,6 +116,10 @@ impl Transport for Endpoint {
         self.conditions.favours_frames[self.me.index() % 2]
     }
 
+    fn is_distant(&mut self, peer: Process) -> bool {
+        peer.index().is_multiple_of(3)
+    }
+
     unsafe fn read_direct(
         &mut self,
         peer: Process,

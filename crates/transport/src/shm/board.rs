@@ -26,8 +26,8 @@ impl Board {
         self.bytes
     }
 
-    /// Copies `len` bytes, which fit, to its start. Reading the old lines back from readers on
-    /// another die would take several times as long.
+    /// Copies `len` bytes, which fit, to its start. The old lines are not fetched: that would take
+    /// several times as long where readers on another die have them.
     ///
     /// # Safety
     /// `from` is readable for `len` bytes, and nobody else uses the board meanwhile.

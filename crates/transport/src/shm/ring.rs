@@ -25,7 +25,7 @@ const SLOTS_WHEN_IDLE: u64 = 96;
 const BYTES_AHEAD: usize = 2048;
 /// A reader whose cache takes this long to hand over a line is on another die or socket.
 const DISTANT: Duration = Duration::from_nanos(70);
-/// The smallest payload that reaches a distant reader sooner through main memory.
+/// The smallest payload that reaches a distant reader sooner if its lines are not fetched first.
 const STREAMED: usize = 3072;
 /// Marks a slot's `len` as a [`Load`].
 const IN_SHUTTLE: u32 = 1 << 31;

@@ -124,6 +124,8 @@ fn fragments_grow_with_the_root_of_the_message() {
         assert_eq!(totals.map(|total| a.fragment(B, total) >> 10), near);
         a.writer(B).seem_distant();
         assert_eq!(totals.map(|total| a.fragment(B, total) >> 10), distant);
+        a.writer(A).seem_distant();
+        assert_eq!(totals.map(|total| a.fragment(A, total) >> 10), near);
     }
 }
 

@@ -52,13 +52,21 @@ pub fn write(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize
 
 /// [`write`] for a second part of any length.
 pub fn write_long(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    in_pieces(first, second, |first, piece| write(&socket, first, piece))
+}
+
+fn in_pieces(
+    first: &[u8],
+    second: &[u8],
+    mut write: impl FnMut(&[u8], &[u8]) -> io::Result<usize>,
+) -> io::Result<usize> {
     let (piece, rest) = second.split_at(second.len().min(LONGEST_WRITE));
-    let (mut sent, mut offered) = (write(&socket, first, piece)?, first.len() + piece.len());
+    let (mut sent, mut offered) = (write(first, piece)?, first.len() + piece.len());
     for piece in rest.chunks(LONGEST_WRITE) {
         if sent < offered {
             break;
         }
-        sent += write(&socket, piece, &[])?;
+        sent += write(&[], piece)?;
         offered += piece.len();
     }
     Ok(sent)
@@ -135,28 +143,26 @@ pub fn silence(socket: impl AsFd) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
-    use std::net::{Ipv4Addr, TcpListener, TcpStream};
-
     use super::*;
 
     #[test]
-    fn a_long_write_leaves_no_gap_where_the_socket_is_full() {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let (mut far, _) = listener.accept().unwrap();
-        near.set_nonblocking(true).unwrap();
-        let reader = std::thread::spawn(move || {
-            let mut bytes = Vec::new();
-            far.read_to_end(&mut bytes).map(|_| bytes)
-        });
-        let bytes = Vec::from_iter((0..100 * LONGEST_WRITE + 7).map(|index| (index % 251) as u8));
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            let (first, second) = rest.split_at(rest.len().min(32));
-            rest = &rest[write_long(&near, first, second).unwrap()..];
+    fn a_long_write_ends_where_the_socket_was_full() {
+        let bytes = Vec::from_iter((0..32 + 3 * LONGEST_WRITE + 7).map(|at| (at % 251) as u8));
+        let (first, second) = bytes.split_at(32);
+        let ends = [0, 32, 32 + LONGEST_WRITE, 32 + 2 * LONGEST_WRITE, bytes.len()];
+        for full_at in ends.into_iter().flat_map(|end| [end.saturating_sub(1), end, end + 1]) {
+            let (mut taken, mut room) = (Vec::new(), full_at);
+            let sent = in_pieces(first, second, |first, piece| {
+                assert!(piece.len() <= LONGEST_WRITE);
+                let offered = [first, piece].concat();
+                let len = offered.len().min(room);
+                taken.extend_from_slice(&offered[..len]);
+                // Its reader catches up at once.
+                room = if len < offered.len() { usize::MAX } else { room - len };
+                Ok(len)
+            });
+            assert_eq!(sent.unwrap(), full_at.min(bytes.len()));
+            assert!(taken == bytes[..full_at.min(bytes.len())]);
         }
-        drop(near);
-        assert!(reader.join().unwrap().unwrap() == bytes);
     }
 }
