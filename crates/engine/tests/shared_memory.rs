@@ -183,6 +183,11 @@ fn mix_shortcuts_and_futures<const N: usize>(crowded: bool) {
             assert!(sums.into_iter().eq(expected), "{len} words at rank {rank} of {N}");
             run(Collective::Barrier);
 
+            let root = round % N;
+            let mut news = Vec::from_iter((0..len).map(|at| at << 8 | rank as u64));
+            lend(&mut news, |buffer| run(Collective::Bcast { buffer, root: Root::Rank(root) }));
+            assert!(news.into_iter().eq((0..len).map(|at| at << 8 | root as u64)));
+
             let words =
                 |from: usize, to: usize| (0..len).map(move |at| at << 8 | (from << 4 | to) as u64);
             let mut given = Vec::from_iter((0..N).flat_map(|to| words(rank, to)));

@@ -156,7 +156,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// Posts a receive that is about to be waited for, unless it can be done with no request.
-    fn recv_or_post(&mut self, from: Process, buffer: &Buffer) {
+    pub(super) fn recv_or_post(&mut self, from: Process, buffer: &Buffer) {
         let is_free = self.attentive && self.pending.is_empty();
         if !is_free || !self.receive_next(from, buffer) {
             self.post_recv(from, buffer);
@@ -283,6 +283,14 @@ impl<'a> Exchange<'a> {
         }
         self.post_recv(from, buffer);
         self.engine.block_on(self.wait());
+    }
+
+    /// [`Self::wait`] for a caller that is no future.
+    #[inline]
+    pub(super) fn block_on_pending(&mut self) {
+        if !self.pending.is_empty() {
+            self.engine.block_on(self.wait());
+        }
     }
 
     /// Copies this rank's own block, as a message to itself would.

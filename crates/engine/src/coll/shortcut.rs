@@ -1,13 +1,14 @@
 //! The commonest blocking collectives, with the messages of their algorithms but no futures. Those
 //! would take a third of the time of a barrier between two cores.
 
-use super::bcast::distances;
+use super::bcast::{Tree, distances};
+use super::cost::{Algorithm, Pattern};
 use super::reduce::{Plan, SEGMENT};
-use super::{Collective, Exchange, Reduction};
+use super::{Collective, Exchange, Reduction, Root};
 use crate::{Blocks, Buffer, Result};
 
-/// A longer block of a rank's own is better copied while the other one travels.
-const SHORT_BLOCK: usize = 4 << 10;
+/// Beyond this the futures weigh little, and let a rank's own copies overlap those of others.
+const SHORT: usize = 4 << 10;
 
 impl Exchange<'_> {
     /// `None` if it has done nothing.
@@ -31,12 +32,35 @@ impl Exchange<'_> {
                     _ => None,
                 }
             }
+            Collective::Bcast { buffer, root: Root::Rank(root) } if buffer.size() <= SHORT => {
+                self.bcast_takes_tree(buffer).then(|| self.pass_down(buffer, *root))
+            }
             Collective::Alltoall { send: Some(send), recv } if self.size == 2 => {
-                let is_short = recv.equal_size().is_some_and(|size| size <= SHORT_BLOCK);
+                let is_short = recv.equal_size().is_some_and(|size| size <= SHORT);
                 is_short.then(|| self.trade_blocks(send, recv))
             }
             _ => None,
         }
+    }
+
+    #[inline(never)]
+    fn pass_down(&mut self, buffer: &Buffer, root: usize) -> Result<()> {
+        let tree = Tree::new(self, root);
+        if let Some(parent) = tree.parent(self) {
+            self.recv_or_post(self.member(parent), buffer);
+            self.block_on_pending();
+        }
+        for child in tree.children().rev() {
+            self.post_send(self.member(self.ahead(child.start)), buffer);
+        }
+        self.block_on_pending();
+        self.result()
+    }
+
+    fn bcast_takes_tree(&self, buffer: &Buffer) -> bool {
+        self.levels().is_none()
+            && !self.favours_star(0)
+            && self.choose(Pattern::Bcast, buffer.size()) != Algorithm::Halving
     }
 
     #[inline(never)]
