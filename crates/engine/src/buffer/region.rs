@@ -108,11 +108,12 @@ impl Region {
     }
 
     /// [`Self::write`] for a part of a message of `total` bytes.
-    pub fn write_part(&mut self, offset: usize, input: &[u8], total: usize, lanes: Lanes) {
+    pub fn write_part(&mut self, offset: usize, input: &[u8], total: usize, is_distant: bool) {
         if outgrows_cache(total)
             && self.cursor.is_none()
             && offset.saturating_add(input.len()) <= self.len
         {
+            let lanes = Lanes::to_receive(total, is_distant);
             // SAFETY: the range is inside a buffer that was vouched for.
             unsafe { copy_past(input.as_ptr(), self.start.add(offset), input.len(), lanes) }
         } else {

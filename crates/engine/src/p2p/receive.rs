@@ -1,6 +1,6 @@
 //! The receiver's side: frames meet receives, or wait for them.
 
-use muster_transport::{Event, Lanes};
+use muster_transport::Event;
 use zerocopy::{FromBytes, try_transmute};
 
 use super::arrival::{Arrival, Body, Envelope};
@@ -214,8 +214,8 @@ impl State {
             Kind::Data => {
                 let (request, offset) =
                     (&mut self.requests[header.number], header.context as usize);
-                let lanes = if self.peers.get(from).is_distant { Lanes::Two } else { Lanes::One };
-                request.region.write_part(offset, payload, request.status.bytes, lanes);
+                let is_distant = self.peers.get(from).is_distant;
+                request.region.write_part(offset, payload, request.status.bytes, is_distant);
                 self.requests.advance(header.number, len);
             }
             _ => {

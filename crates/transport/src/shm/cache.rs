@@ -37,19 +37,36 @@ pub(super) fn will_write(_address: usize) {
     }
 }
 
+/// Above this size no part of a message stays in the cache.
+const HUGE: usize = 8 << 20;
+
 /// Whether so many bytes leave the cache before they are read.
 #[inline]
 pub fn outgrows_cache(len: usize) -> bool {
-    len > 3 << 20 && (len > 8 << 20 || !crate::cpu::is_zen_5())
+    len > 3 << 20 && (len > HUGE || !crate::cpu::is_zen_5())
 }
 
 /// How many parts of a copy go side by side, each with a prefetcher at work.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lanes {
     One,
     /// A fifth faster for bytes that come from main memory, and a little slower for cached ones.
     /// Four are several times slower on Zen 3.
     Two,
+    /// Two, of which the second stays in the cache. Stores to memory and to the cache each have a
+    /// bandwidth of their own.
+    Split,
+}
+
+impl Lanes {
+    /// For the receiver of a message that [outgrows the cache](outgrows_cache).
+    pub fn to_receive(len: usize, is_distant: bool) -> Self {
+        match len {
+            ..=HUGE => Self::Split,
+            _ if is_distant => Self::Two,
+            _ => Self::One,
+        }
+    }
 }
 
 /// Copies to lines that a distant core has read, without fetching them back.
@@ -67,8 +84,8 @@ pub(super) unsafe fn copy_over(from: *const u8, to: *mut u8, len: usize, lanes: 
     }
 }
 
-/// With AVX, copies to main memory, past the cache and without reading what it overwrites. The
-/// bytes are visible before any later store.
+/// With AVX, copies to main memory, past the cache and without reading what it overwrites; only
+/// half of the bytes for [`Lanes::Split`]. All are visible before any later store.
 ///
 /// # Safety
 /// As for `copy_nonoverlapping`.
@@ -107,6 +124,11 @@ unsafe fn stream(from: *const u8, to: *mut u8, len: usize, lanes: Lanes) {
         Lanes::Two => {
             (head..head + half).step_by(STEP).flat_map(|at| [at, at + half]).for_each(step)
         }
+        Lanes::Split => (head..head + half).step_by(STEP).for_each(|at| {
+            step(at);
+            // SAFETY: the second half is within both ranges.
+            unsafe { from.add(at + half).copy_to_nonoverlapping(to.add(at + half), STEP) };
+        }),
     }
     // The compiler does not see that the wide registers were used, which slows SSE code on Intel.
     _mm256_zeroupper();
@@ -123,10 +145,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn large_messages_are_received_partly_and_then_wholly_past_the_cache() {
+        let way = |len, is_distant| outgrows_cache(len).then(|| Lanes::to_receive(len, is_distant));
+        let split = (!crate::cpu::is_zen_5()).then_some(Lanes::Split);
+        for (is_distant, lanes) in [(false, Lanes::One), (true, Lanes::Two)] {
+            let ways =
+                [3 << 20, (3 << 20) + 1, 8 << 20, (8 << 20) + 1].map(|it| way(it, is_distant));
+            assert_eq!(ways, [None, split, split, Some(lanes)]);
+        }
+    }
+
+    #[test]
     fn a_copy_past_the_cache_is_exact_at_any_length_and_alignment() {
         let source: Vec<u8> = (0..=800).map(|index| (index % 251) as u8).collect();
         for (shift, len) in (0..64).flat_map(|shift| (0..=800).map(move |len| (shift, len))) {
-            for lanes in [Lanes::One, Lanes::Two] {
+            for lanes in [Lanes::One, Lanes::Two, Lanes::Split] {
                 let (mut target, mut expected) = ([255; 900], [255; 900]);
                 expected[shift..shift + len].copy_from_slice(&source[1..=len]);
                 // SAFETY: both are long enough for any `len`.
