@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use muster_datatype::{Basic, Datatype, Kernel, Op};
 use muster_engine::coll::{Collective, Reduction, Root};
-use muster_engine::{Blocks, Buffer, Config, Engine, Mode, Process, Source};
+use muster_engine::{Blocks, Buffer, Config, Engine, Mode, Outcome, Process, Source};
 use muster_transport::shm::{Segment, SharedMemory, create_segment};
 
 fn engines<const N: usize>(unexpected_limit: usize) -> [Arc<Engine>; N] {
@@ -240,4 +240,52 @@ fn each_crowded_broadcast_leaves_one_copy_in_the_segment() {
     std::fs::File::from(file).read_to_end(&mut bytes).unwrap();
     let count = |mark: u64| bytes.chunks(8).filter(|word| *word == mark.to_ne_bytes()).count();
     assert_eq!(marks.map(count), [0, 20_000]);
+}
+
+/// All are sent before any is read, so that the ring fills at some point in a message.
+fn send_in_parts(words: usize, capacity: usize, stride: usize) {
+    const MESSAGES: usize = 100;
+    let [sender, receiver] = &engines(64 << 20);
+    let mut given = Vec::from_iter(1..=(MESSAGES * words) as u64);
+    let mut rooms = vec![0_u64; MESSAGES * capacity * stride];
+    let word = Datatype::basic(Basic::Uint64);
+    let spaced = Datatype::vector(capacity as i64, 1, stride as i64, word).unwrap();
+    let receives = Vec::from_iter(rooms.chunks_mut(capacity * stride).map(|room| {
+        // SAFETY: `rooms` is left alone until all requests have ended.
+        let buffer = unsafe { Buffer::new(room.as_mut_ptr().cast(), 1, spaced.clone()) };
+        receiver.irecv(receiver.world(), Source::Rank(0), Some(0), &buffer).unwrap()
+    }));
+    let sends = Vec::from_iter(given.chunks_mut(words).map(|message| {
+        // SAFETY: likewise.
+        let buffer = unsafe { Buffer::new(message.as_mut_ptr().cast(), words, word.clone()) };
+        sender.isend(sender.world(), Some(1), 0, &buffer, Mode::Standard).unwrap()
+    }));
+    assert!(sender.peek(sends[MESSAGES - 1]).unwrap().is_none());
+    while receiver.progress() | sender.progress() {}
+    for (send, receive) in sends.into_iter().zip(receives) {
+        sender.test(send).unwrap().unwrap().into_result().unwrap();
+        let Outcome { status, failure } = receiver.test(receive).unwrap().unwrap();
+        assert_eq!((status.bytes, failure.is_some()), (8 * words.min(capacity), words > capacity));
+    }
+    for (room, message) in rooms.chunks(capacity * stride).zip(given.chunks(words)) {
+        let expected = |at: usize| message.get(at / stride).filter(|_| at.is_multiple_of(stride));
+        assert!((0..room.len()).all(|at| room[at] == expected(at).copied().unwrap_or(0)));
+    }
+
+    // The search for deadlocks relies on both ends counting the same frames.
+    let [theirs, ours] = [sender, receiver].map(|engine| {
+        engine.irecv(engine.world(), Source::Any, None, &Buffer::empty()).unwrap();
+        engine.testify(&[0, 1].into_iter().collect()).unwrap()
+    });
+    assert_eq!((theirs.sent, theirs.received), (ours.received, ours.sent));
+}
+
+#[test]
+fn messages_in_parts_fill_receives_of_any_size_and_layout() {
+    // Eager in two frames, and announced in two and in five.
+    for words in (1900..=2048).step_by(37).chain([2049, 5000]) {
+        for capacity in [1, 1024, 1025, words - 1, words, words + 3000] {
+            [1, 2].into_iter().for_each(|stride| send_in_parts(words, capacity, stride));
+        }
+    }
 }

@@ -90,6 +90,13 @@ pub struct Landing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Denied;
 
+/// Frames that have gone or come in a row, and the length of their payloads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Parts {
+    pub frames: u64,
+    pub bytes: usize,
+}
+
 /// Reliable, ordered delivery to each peer. No method blocks.
 pub trait Transport: Send {
     /// The payload size, at least [`MIN_FRAGMENT`], in which `total` bytes are best sent to `to`.
@@ -127,6 +134,21 @@ pub trait Transport: Send {
     /// A quicker way to some of the frames that [`Self::receive`] would give next.
     fn burst(&mut self) -> Option<Burst<'_>> {
         None
+    }
+
+    /// Another, for the rest of a message whose frame has just come from `peer`. Copies payloads
+    /// end to end into `room`, for as long as they fit and have the header for their offset there.
+    ///
+    /// # Safety
+    /// `room` is writable for `len` bytes.
+    unsafe fn receive_parts(
+        &mut self,
+        _peer: Process,
+        _header_at: &dyn Fn(usize) -> Header,
+        _room: *mut u8,
+        _len: usize,
+    ) -> Parts {
+        Parts::default()
     }
 
     /// Asks for the frames of `peer` to be looked at first.

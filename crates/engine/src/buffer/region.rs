@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use muster_datatype::{Cursor, Datatype};
 use muster_transport::{
-    Denied, Header, Landing, Lanes, Process, Transport, copy, copy_past, outgrows_cache,
+    Denied, Header, Landing, Lanes, Parts, Process, Transport, copy, copy_past, outgrows_cache,
 };
 
 use super::Buffer;
@@ -160,6 +160,24 @@ impl Region {
         self.read(range.start, room);
         transport.commit(to, header);
         true
+    }
+
+    /// [`Transport::receive_parts`] into `range`, which ends with the message, if plain copies suit.
+    #[inline]
+    pub fn receive_parts(
+        &mut self,
+        transport: &mut dyn Transport,
+        from: Process,
+        header_at: &dyn Fn(usize) -> Header,
+        range: Range<usize>,
+    ) -> Parts {
+        match self.direct(&range) {
+            Ok(room) if !range.is_empty() && !outgrows_cache(range.end) => {
+                // SAFETY: the range is inside a buffer that was vouched for.
+                unsafe { transport.receive_parts(from, header_at, room, range.len()) }
+            }
+            _ => Parts::default(),
+        }
     }
 
     /// Fetches `range` from the region that `peer` has announced at `address`.

@@ -52,7 +52,8 @@ impl State {
         if !is_likely_wanted {
             return 0;
         }
-        self.emit_fragment(to, Header::bare(Kind::More), send, 0..size).unwrap_or(0)
+        let first = 0..size.min(self.fragment_of(to, send));
+        self.emit_parts(to, Header::bare(Kind::More), send, first, None).unwrap_or(0)
     }
 
     /// Notes that an announced send has matched, and so can no longer be withdrawn.

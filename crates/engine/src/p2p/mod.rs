@@ -9,6 +9,7 @@ mod compound;
 mod expected;
 mod matching;
 pub mod partitioned;
+mod parts;
 mod peer;
 mod probe;
 mod receive;

@@ -75,6 +75,14 @@ pub(super) struct Peer {
     pub received: u64,
 }
 
+impl Peer {
+    /// Whether an eager message of this size need wait for nothing but room in the transport.
+    #[inline(always)]
+    pub fn is_open_to(&self, size: usize) -> bool {
+        self.outbox.is_empty() && self.credit >= cost(size)
+    }
+}
+
 /// Two processes of different worlds must agree on it, whatever their sizes and settings.
 const FOREIGN_ALLOWANCE: usize = 256 << 10;
 

@@ -124,10 +124,11 @@ impl State {
         self.repay(from, envelope.size);
     }
 
-    /// Likewise, for a receive that has only just matched.
+    /// Likewise, for a receive that has only just matched, and takes the parts that have come too.
     #[inline(never)]
     fn begin_eager(&mut self, envelope: Envelope, receive: u32, len: usize) {
         self.bind(envelope, receive);
+        let len = len + self.receive_parts(envelope.key.process(), receive, len, false);
         self.note_eager(envelope, receive, len);
     }
 
@@ -191,10 +192,12 @@ impl State {
         std::hint::cold_path();
         match header.kind {
             Kind::More => match &mut self.peers.get(from).incoming {
-                Incoming::Receive { receive, offset } => {
-                    self.requests[*receive].region.write(*offset, payload);
-                    *offset += len;
-                    self.requests.advance(*receive, len);
+                &mut Incoming::Receive { receive, offset } => {
+                    self.requests[receive].region.write(offset, payload);
+                    let len = len + self.receive_parts(from, receive, offset + len, false);
+                    self.peers.get(from).incoming =
+                        Incoming::Receive { receive, offset: offset + len };
+                    self.requests.advance(receive, len);
                 }
                 &mut Incoming::Arrival(arrival) => {
                     if let Body::Eager(bytes) = &mut self.arrivals[arrival as usize].body {
@@ -216,6 +219,7 @@ impl State {
                     (&mut self.requests[header.number], header.context as usize);
                 let is_distant = self.peers.get(from).is_distant;
                 request.region.write_part(offset, payload, request.status.bytes, is_distant);
+                let len = len + self.receive_parts(from, header.number, offset + len, true);
                 self.requests.advance(header.number, len);
             }
             _ => {

@@ -6,6 +6,7 @@ use muster_transport::MIN_FRAGMENT;
 use zerocopy::IntoBytes;
 
 use super::Key;
+use super::parts::Rest;
 use super::peer::{Outgoing, cost};
 use super::wire::{Header, Kind, Presence, Transfer};
 use crate::buffer::Region;
@@ -51,7 +52,7 @@ impl State {
         manner: Manner,
     ) -> Option<u32> {
         let is_sent = !manner.synchronous && self.send_at_once(comm, key, buffer, manner.signature);
-        (!is_sent).then(|| self.queue_send(comm, key, buffer, manner))
+        (!is_sent).then(|| self.start_send(comm, key, buffer, manner))?
     }
 
     /// Sends a message of one frame with no request, if nothing is in its way.
@@ -67,8 +68,7 @@ impl State {
         let peer = self.peers.get(to);
         let is_sent = size <= self.small
             && !self.troubled
-            && peer.outbox.is_empty()
-            && peer.credit >= cost(size)
+            && peer.is_open_to(size)
             && buffer.send(
                 &mut *self.transport,
                 to,
@@ -87,28 +87,62 @@ impl State {
     }
 
     #[inline(never)]
-    fn queue_send(&mut self, comm: &Comm, key: Key, buffer: &Buffer, manner: Manner) -> u32 {
-        if !manner.synchronous {
-            self.collect_credit(key.process(), buffer.size());
+    fn start_send(
+        &mut self,
+        comm: &Comm,
+        key: Key,
+        buffer: &Buffer,
+        manner: Manner,
+    ) -> Option<u32> {
+        let (to, size, mut region) = (key.process(), buffer.size(), Region::new(buffer));
+        let sent =
+            if manner.synchronous { 0 } else { self.send_first(comm, key, &mut region, manner) };
+        if sent == size && sent > 0 {
+            return None;
         }
-        let send = self.requests.insert(Phase::Queued, comm.slot, key, Region::new(buffer));
+        let send = self.requests.insert(Phase::Queued, comm.slot, key, region);
         if let Some(error) = self.doom(comm.slot, key) {
             self.requests.fail(send, error);
-            return send;
+            return Some(send);
         }
         let request = &mut self.requests[send];
         (request.synchronous, request.presence) = (manner.synchronous, manner.presence);
         request.signature = manner.signature;
         request.is_strict = self.is_strict && !manner.is_buffered && comm.is_programs(key);
-        let generation = request.generation;
-        self.enqueue(key.process(), Outgoing::Envelope { send, generation });
-        send
+        let item = if sent == 0 {
+            Outgoing::Envelope { send, generation: request.generation }
+        } else {
+            (request.phase, request.remaining) = (Phase::Moving, size - sent);
+            Outgoing::Bytes { send, range: sent..size, receive: None }
+        };
+        self.enqueue(to, item);
+        Some(send)
+    }
+
+    /// Sends as much of an eager message as can go before it has a request, and returns how much.
+    #[inline]
+    fn send_first(&mut self, comm: &Comm, key: Key, region: &mut Region, manner: Manner) -> usize {
+        let (to, size) = (key.process(), region.len());
+        if !self.is_eager_size(to, size) {
+            return 0;
+        }
+        self.collect_credit(to, size);
+        if size == 0 || self.troubled || !self.peers.get(to).is_open_to(size) {
+            return 0;
+        }
+        let header = envelope(Kind::Eager, key, (comm, manner.signature), size as u32);
+        let fragment = self.fragment(to, size, manner.presence);
+        let rest = Rest { to, header, range: 0..size, receive: None, fragment };
+        let (parts, peer) = (rest.send(&mut *self.transport, region), self.peers.get(to));
+        peer.sent += parts.frames;
+        peer.credit -= if parts.frames > 0 { cost(size) } else { 0 };
+        parts.bytes
     }
 
     /// Reads credit that has come back, if a small message needs it. A process that only sends
     /// has no other reason to look, and would wait for a receive though its peer has room.
     fn collect_credit(&mut self, to: Process, size: usize) {
-        if self.is_eager_size(to, size) && cost(size) <= self.peers.allowance {
+        if cost(size) <= self.peers.allowance {
             for _ in 0..BATCH {
                 if self.peers.get(to).credit >= cost(size) || !self.receive_event() {
                     break;
@@ -174,14 +208,7 @@ impl State {
                     void || self.emit_envelope(to, send)
                 }
                 Outgoing::Bytes { send, ref range, receive } => {
-                    let header = match receive {
-                        Some(number) => Header {
-                            context: range.start as u64,
-                            number,
-                            ..Header::bare(Kind::Data)
-                        },
-                        None => Header::bare(Kind::More),
-                    };
+                    let header = Header::of_part(receive, range.start);
                     self.emit_bytes(to, header, send, range.clone(), receive)
                 }
                 Outgoing::Notice(header, ref bytes) => self.emit_notice(to, header, bytes),
@@ -227,7 +254,8 @@ impl State {
         self.announce(to, send)
     }
 
-    /// Sends the first frame of `range`, and leaves the rest at the front of the outbox.
+    /// Sends frames of `range` while there is room, and leaves the rest at the front of the outbox.
+    /// False if there was no room for the first, which has `header`.
     fn emit_bytes(
         &mut self,
         to: Process,
@@ -236,7 +264,9 @@ impl State {
         range: Range<usize>,
         receive: Option<u32>,
     ) -> bool {
-        let Some(len) = self.emit_fragment(to, header, send, range.clone()) else { return false };
+        let Some(len) = self.emit_parts(to, header, send, range.clone(), receive) else {
+            return false;
+        };
         self.requests[send].phase = Phase::Moving;
         self.requests.advance(send, len);
         if len < range.len() {
@@ -246,24 +276,24 @@ impl State {
         true
     }
 
-    /// Sends as much of `range` as one frame should take, and returns how much that is.
-    pub(super) fn emit_fragment(
+    /// [`Rest::send`] for a request. Returns how many bytes have gone, if any frame has.
+    pub(super) fn emit_parts(
         &mut self,
         to: Process,
         header: Header,
         send: u32,
         range: Range<usize>,
+        receive: Option<u32>,
     ) -> Option<usize> {
-        let request = &mut self.requests[send];
-        // Small pieces pay only if the receiver has nothing else to copy, and runs at the same time.
-        let overlaps = !self.config.crowded && request.presence != Presence::Busy;
-        let total = if overlaps { request.region.len() } else { u32::MAX as usize };
-        let len = range.len().min(self.transport.fragment(to, total));
-        let piece = range.start..range.start + len;
-        request.region.send(&mut *self.transport, to, &header.encode(), piece).then(|| {
-            self.peers.get(to).sent += 1;
-            len
-        })
+        let rest = Rest { to, header, range, receive, fragment: self.fragment_of(to, send) };
+        let parts = rest.send(&mut *self.transport, &mut self.requests[send].region);
+        self.peers.get(to).sent += parts.frames;
+        (parts.frames > 0).then_some(parts.bytes)
+    }
+
+    pub(super) fn fragment_of(&self, to: Process, send: u32) -> usize {
+        let request = &self.requests[send];
+        self.fragment(to, request.region.len(), request.presence)
     }
 
     /// Sends a notice's next frame, and leaves the rest at the front of the outbox.

@@ -116,6 +116,15 @@ impl Header {
         Self { context: 0, tag: 0, origin: 0, number: 0, kind, class: Class::User }
     }
 
+    /// For the bytes from `offset` on: of the receive that asked, or else of an eager message.
+    #[inline]
+    pub fn of_part(receive: Option<u32>, offset: usize) -> Self {
+        match receive {
+            Some(number) => Self { context: offset as u64, number, ..Self::bare(Kind::Data) },
+            None => Self::bare(Kind::More),
+        }
+    }
+
     /// A notice keeps two words of its own in place of an envelope.
     #[inline]
     pub fn of_notice([context, route]: [u64; 2], len: usize) -> Self {

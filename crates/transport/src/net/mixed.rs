@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{BURST, Far, Network, NetworkBell, Wire};
 use crate::shm::SharedMemory;
-use crate::{Denied, Directory, Doorbell, Event, Header, Landing, Process, Transport};
+use crate::{Denied, Directory, Doorbell, Event, Header, Landing, Parts, Process, Transport};
 
 /// The transport of a job that uses a network. Peers are world ranks.
 pub struct Mixed<W> {
@@ -140,6 +140,20 @@ impl<W: Wire> Transport for Mixed<W> {
             _ => {}
         }
         if self.far.has_event() { self.far.take_event() } else { None }
+    }
+
+    unsafe fn receive_parts(
+        &mut self,
+        peer: Process,
+        header_at: &dyn Fn(usize) -> Header,
+        room: *mut u8,
+        len: usize,
+    ) -> Parts {
+        let Some(near) = self.routes.near(peer) else { return Parts::default() };
+        // SAFETY: the caller's promise is the same.
+        let parts = unsafe { self.near.receive_parts(near, header_at, room, len) };
+        self.burst += parts.frames as u32;
+        parts
     }
 
     fn is_direct(&mut self, peer: Process) -> bool {

@@ -37,6 +37,22 @@ pub(super) fn will_write(_address: usize) {
     }
 }
 
+/// Copies a payload, and starts to fetch the line at `address` so late that its writer is likely to
+/// be done with it, but so early that it is here at the end.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`.
+#[inline]
+pub(super) unsafe fn copy_and_poll(payload: &[u8], to: *mut u8, address: usize) {
+    let (most, end) = payload.split_at(payload.len().saturating_sub(2048));
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        crate::copy(most.as_ptr(), to, most.len());
+        will_poll(address);
+        crate::copy(end.as_ptr(), to.add(most.len()), end.len());
+    }
+}
+
 /// Above this size no part of a message stays in the cache.
 const HUGE: usize = 8 << 20;
 

@@ -29,7 +29,7 @@ pub use segment::{MAX_RANKS, Segment, create_segment};
 use shuttle::{Load, Shuttles};
 
 use crate::net::NetworkBell;
-use crate::{Denied, Doorbell, Event, Header, MIN_FRAGMENT, Process, Transport};
+use crate::{Denied, Doorbell, Event, Header, MIN_FRAGMENT, Parts, Process, Transport};
 
 /// Frames taken from one peer before the others get a turn.
 const BURST: u32 = 32;
@@ -407,6 +407,37 @@ impl Transport for SharedMemory {
         // On Zen 5 a reader that looks further overtakes the writer.
         let ahead = if self.is_zen_5 { Burst::AHEAD / 2 } else { Burst::AHEAD };
         Some(Burst { from: *from, reader, given, reply, ahead, is_ahead: false })
+    }
+
+    unsafe fn receive_parts(
+        &mut self,
+        peer: Process,
+        header_at: &dyn Fn(usize) -> Header,
+        room: *mut u8,
+        len: usize,
+    ) -> Parts {
+        let mut parts = Parts::default();
+        let Some((_, reader)) = self.readers.get_mut(self.turn).filter(|it| it.0 == peer) else {
+            return parts;
+        };
+        let shuttles = self.peers[peer.index()].shuttles(&self.segment, (self.me, peer));
+        while parts.bytes < len
+            && self.burst < BURST
+            && !reader.owes_room()
+            && let Some((payload, slot)) =
+                reader.next_part(&header_at(parts.bytes), len - parts.bytes)
+        {
+            let payload = match payload {
+                Payload::InRing(bytes) => bytes,
+                // SAFETY: the peer committed the frame after loading the shuttle, and it is read once.
+                Payload::InShuttle(load) => unsafe { shuttles.unload(load) },
+            };
+            // SAFETY: the payload fits what is left of the room, for which the caller vouches.
+            unsafe { cache::copy_and_poll(payload, room.add(parts.bytes), slot) };
+            parts = Parts { frames: parts.frames + 1, bytes: parts.bytes + payload.len() };
+            self.burst += 1;
+        }
+        parts
     }
 
     fn favour(&mut self, peer: Process) {

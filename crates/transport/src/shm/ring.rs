@@ -320,6 +320,8 @@ impl<M: Memory> Writer<M> {
 
     fn look_at_reader(&mut self) {
         let control = self.memory.control();
+        // Stores that are still on their way would hold up the clock, and hide the trip.
+        std::sync::atomic::fence(Ordering::SeqCst);
         let (before, start) = (Instant::now(), Instant::now());
         let frames = control.frames_read.load(Ordering::Acquire);
         // If the reader has written the line since the last look, this load has timed its trip.
@@ -418,6 +420,22 @@ impl<M: Memory> Reader<M> {
             self.read.frames += 1;
             Some(std::slice::from_raw_parts(slot.payload.for_read().cast(), len))
         }
+    }
+
+    /// The next frame's payload, if it has this header and at most `most` bytes, and the address of
+    /// the slot that follows.
+    #[inline(always)]
+    pub fn next_part(&mut self, header: &Header, most: usize) -> Option<(Payload<'_>, usize)> {
+        // SAFETY: it points into `memory`.
+        let slot = self.is_ready().then(|| unsafe { self.slot.as_ref() })?;
+        // SAFETY: the stamp shows that the writer has finished with the slot.
+        let ([a, b, c], len) = unsafe { (*slot.header.for_read(), *slot.len.for_read()) };
+        let len = if len & IN_SHUTTLE != 0 { Load(len & !IN_SHUTTLE).len() } else { len as usize };
+        if (a, b, c) != (header[0], header[1], header[2]) || len > most {
+            return None;
+        }
+        let following = std::ptr::from_ref(self.memory.slot(self.read.frames + 1)).addr();
+        self.next().map(|(_, payload)| (payload, following))
     }
 
     /// Starts to fetch the slot that is so many frames after the next.

@@ -40,6 +40,13 @@ impl Fleet {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Load(pub u32);
 
+impl Load {
+    #[inline]
+    pub fn len(self) -> usize {
+        self.0 as usize % (1 << INDEX_SHIFT)
+    }
+}
+
 /// One end's view of a fleet.
 pub(super) struct Shuttles {
     start: NonNull<u8>,
@@ -120,8 +127,8 @@ impl Shuttles {
     }
 
     #[inline]
-    fn find(&self, Load(bits): Load) -> (u8, *mut [u8]) {
-        let (index, len) = ((bits >> INDEX_SHIFT) as usize, bits as usize % (1 << INDEX_SHIFT));
+    fn find(&self, load: Load) -> (u8, *mut [u8]) {
+        let (index, len) = ((load.0 >> INDEX_SHIFT) as usize, load.len());
         assert!(index < self.fleet.count && len <= self.fleet.capacity, "no such shuttle");
         let start = self.start.as_ptr().wrapping_add(index * self.fleet.capacity);
         (index as u8, std::ptr::slice_from_raw_parts_mut(start, len))

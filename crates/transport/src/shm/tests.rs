@@ -112,6 +112,51 @@ fn awaited_frames_starve_no_other_peer() {
     assert_eq!(c.receive(), frame(A, b"flood"));
 }
 
+/// Takes parts of `peer` into so much room, if they have the header of [`send`] up to `changes_at`.
+fn parts(rank: &mut SharedMemory, peer: Process, room: usize, changes_at: usize) -> (u64, Vec<u8>) {
+    let (mut room, header_at) = (vec![0; room], |at| [1, 2, 3 + u64::from(at >= changes_at)]);
+    // SAFETY: the room has its length.
+    let parts = unsafe { rank.receive_parts(peer, &header_at, room.as_mut_ptr(), room.len()) };
+    assert!(room.split_off(parts.bytes).iter().all(|&byte| byte == 0));
+    (parts.frames, room)
+}
+
+#[test]
+fn parts_are_taken_from_slots_shuttles_and_the_ring_while_they_suit() {
+    let (_file, [mut a, mut b, mut c]) = ranks(false);
+    assert_eq!(parts(&mut c, A, 100, usize::MAX), (0, vec![]));
+    let lengths = [1, 32, 33, 2048, 2049, 5000, 5000, 5000, 5000, 5000, 3, 5000, 5000];
+    let all = Vec::from_iter((0..lengths.iter().sum()).map(|at: usize| (1 + at % 251) as u8));
+    let mut rest = &all[..];
+    assert!(send(&mut a, C, b"first"));
+    assert!(lengths.iter().all(|&len| send(&mut a, C, rest.split_off(..len).unwrap())));
+    assert_eq!(c.receive(), frame(A, b"first"));
+    assert!(send(&mut b, C, b"other"));
+    assert_eq!(parts(&mut c, B, all.len(), usize::MAX), (0, vec![]));
+    assert_eq!(parts(&mut c, A, all.len(), 33), (2, all[..33].to_vec()));
+    assert_eq!(parts(&mut c, A, 33 + 2047, usize::MAX), (1, all[33..66].to_vec()));
+    let last = all.len() - 5000;
+    assert_eq!(parts(&mut c, A, all.len() - 66 - 1, usize::MAX), (9, all[66..last].to_vec()));
+    assert_eq!(c.receive(), frame(A, &all[last..]));
+}
+
+#[test]
+fn parts_starve_no_other_peer_and_keep_no_room_from_their_own() {
+    let (_file, [mut a, mut b, mut c]) = ranks(false);
+    while send(&mut a, C, b"flood") {}
+    assert_eq!(c.receive(), frame(A, b"flood"));
+    assert!(send(&mut b, C, b"drop"));
+    assert_eq!(parts(&mut c, A, 10_000, usize::MAX).0, u64::from(BURST) - 1);
+    assert_eq!(c.receive(), frame(B, b"drop"));
+
+    let (_file, [mut a, mut b]) = ranks(false);
+    while send(&mut a, B, &[7; 64 << 10]) {}
+    assert!(b.receive().is_some());
+    // The other shuttles, and just over an eighth of the ring.
+    assert_eq!(parts(&mut b, A, 2 << 20, usize::MAX).0, 7 + 3);
+    assert!(b.receive().is_some() && send(&mut a, B, &[7; 64 << 10]));
+}
+
 #[test]
 fn fragments_grow_with_the_root_of_the_message() {
     let totals = [0, 32 << 10, 64 << 10, 128 << 10, 129 << 10, 1 << 20, isize::MAX as usize];
