@@ -19,6 +19,13 @@ fn engines_in<const N: usize>(
     unexpected_limit: usize,
     crowded: bool,
 ) -> [Arc<Engine>; N] {
+    engines_with(file, |config| Config { unexpected_limit, crowded, ..config })
+}
+
+fn engines_with<const N: usize>(
+    file: &OwnedFd,
+    adjust: impl Fn(Config) -> Config,
+) -> [Arc<Engine>; N] {
     std::array::from_fn(|rank| {
         let (segment, process) = (Segment::map(file, N).unwrap(), Process(rank as u32));
         // SAFETY: each rank joins once.
@@ -28,13 +35,13 @@ fn engines_in<const N: usize>(
             process,
             world_size: N,
             eager_limit: 16 << 10,
-            unexpected_limit,
+            unexpected_limit: 64 << 20,
             direct_threshold: 64 << 10,
             spin_time: Duration::ZERO,
-            crowded,
+            crowded: false,
             algorithm: None,
         };
-        Arc::new(Engine::new(Box::new(transport), config))
+        Arc::new(Engine::new(Box::new(transport), adjust(config)))
     })
 }
 
@@ -242,10 +249,18 @@ fn each_crowded_broadcast_leaves_one_copy_in_the_segment() {
     assert_eq!(marks.map(count), [0, 20_000]);
 }
 
-/// All are sent before any is read, so that the ring fills at some point in a message.
+/// Their eager messages have up to four frames, and the others go through the ring too.
+fn pair_for_parts(unexpected_limit: usize) -> [Arc<Engine>; 2] {
+    let (eager_limit, direct_threshold) = (64 << 10, usize::MAX);
+    let adjust = |config| Config { eager_limit, direct_threshold, unexpected_limit, ..config };
+    engines_with(&create_segment(2).unwrap(), adjust)
+}
+
+/// All are sent before any is read, so that the ring fills, and the reader's turns end, at all
+/// points in a message.
 fn send_in_parts(words: usize, capacity: usize, stride: usize) {
-    const MESSAGES: usize = 100;
-    let [sender, receiver] = &engines(64 << 20);
+    const MESSAGES: usize = 60;
+    let [sender, receiver] = &pair_for_parts(64 << 20);
     let mut given = Vec::from_iter(1..=(MESSAGES * words) as u64);
     let mut rooms = vec![0_u64; MESSAGES * capacity * stride];
     let word = Datatype::basic(Basic::Uint64);
@@ -260,10 +275,14 @@ fn send_in_parts(words: usize, capacity: usize, stride: usize) {
         let buffer = unsafe { Buffer::new(message.as_mut_ptr().cast(), words, word.clone()) };
         sender.isend(sender.world(), Some(1), 0, &buffer, Mode::Standard).unwrap()
     }));
-    assert!(sender.peek(sends[MESSAGES - 1]).unwrap().is_none());
+    let waiting = sends.iter().find(|&&send| sender.peek(send).unwrap().is_none()).unwrap();
+    if words == 7000 {
+        // Half of it has gone, so this is too late.
+        sender.cancel(*waiting).unwrap();
+    }
     while receiver.progress() | sender.progress() {}
     for (send, receive) in sends.into_iter().zip(receives) {
-        sender.test(send).unwrap().unwrap().into_result().unwrap();
+        assert!(!sender.test(send).unwrap().unwrap().into_result().unwrap().cancelled);
         let Outcome { status, failure } = receiver.test(receive).unwrap().unwrap();
         assert_eq!((status.bytes, failure.is_some()), (8 * words.min(capacity), words > capacity));
     }
@@ -282,10 +301,25 @@ fn send_in_parts(words: usize, capacity: usize, stride: usize) {
 
 #[test]
 fn messages_in_parts_fill_receives_of_any_size_and_layout() {
-    // Eager in two frames, and announced in two and in five.
-    for words in (1900..=2048).step_by(37).chain([2049, 5000]) {
-        for capacity in [1, 1024, 1025, words - 1, words, words + 3000] {
+    for words in [3000, 5000, 7000, 8192, 8193, 20_000] {
+        for capacity in [1, 2048, 2049, words - 1, words, words + 3000] {
             [1, 2].into_iter().for_each(|stride| send_in_parts(words, capacity, stride));
         }
     }
+}
+
+#[test]
+fn a_send_in_parts_takes_credit_and_heeds_a_revocation() {
+    let mut words = vec![0; 5000];
+    let mut send = |sender: &Engine| {
+        let send =
+            lend(&mut words, |it| sender.isend(sender.world(), Some(1), 0, &it, Mode::Standard));
+        sender.test(send.unwrap()).unwrap().map(|outcome| outcome.failure.is_none())
+    };
+    // The sender's share is enough for two messages.
+    let [sender, _receiver] = pair_for_parts(200_000);
+    assert_eq!([(); 3].map(|()| send(&sender)), [Some(true), Some(true), None]);
+    let [sender, _receiver] = pair_for_parts(200_000);
+    sender.revoke(sender.world());
+    assert_eq!(send(&sender), Some(false));
 }

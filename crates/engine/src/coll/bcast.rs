@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::cost::{Algorithm, Pattern};
-use super::{Exchange, allgather, hosts, star};
+use super::{Exchange, Levels, allgather, hosts, star};
 use crate::{Buffer, Result};
 
 /// 1, 2, 4 and so on, below `limit`.
@@ -63,16 +63,34 @@ pub(super) async fn fan_in(x: &mut Exchange<'_>) {
     }
 }
 
+pub(super) enum Route<'a> {
+    Hosts(&'a Levels),
+    Star,
+    Halving,
+    Tree,
+}
+
+impl<'a> Route<'a> {
+    #[inline]
+    pub fn of(x: &Exchange<'a>, buffer: &Buffer) -> Self {
+        match x.levels() {
+            Some(levels) => Self::Hosts(levels),
+            _ if x.favours_star(0) && x.size <= star::BCAST_RANKS => Self::Star,
+            _ if x.choose(Pattern::Bcast, buffer.size()) == Algorithm::Halving => Self::Halving,
+            _ => Self::Tree,
+        }
+    }
+}
+
 pub(super) async fn bcast(x: &mut Exchange<'_>, buffer: &Buffer, root: usize) -> Result<()> {
-    if let Some(levels) = x.levels() {
-        return Box::pin(hosts::bcast(x, levels, buffer, root)).await;
-    }
-    if x.favours_star(0) && x.size <= star::BCAST_RANKS {
-        star::bcast(x, buffer, root).await;
-        return Ok(());
-    }
-    if x.choose(Pattern::Bcast, buffer.size()) == Algorithm::Halving {
-        return Box::pin(scatter_allgather(x, buffer, root)).await;
+    match Route::of(x, buffer) {
+        Route::Hosts(levels) => return Box::pin(hosts::bcast(x, levels, buffer, root)).await,
+        Route::Star => {
+            star::bcast(x, buffer, root).await;
+            return Ok(());
+        }
+        Route::Halving => return Box::pin(scatter_allgather(x, buffer, root)).await,
+        Route::Tree => {}
     }
     let tree = Tree::new(x, root);
     if let Some(parent) = tree.parent(x) {

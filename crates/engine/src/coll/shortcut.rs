@@ -1,8 +1,7 @@
 //! The commonest blocking collectives, with the messages of their algorithms but no futures. Those
 //! would take a third of the time of a barrier between two cores.
 
-use super::bcast::{Tree, distances};
-use super::cost::{Algorithm, Pattern};
+use super::bcast::{Route, Tree, distances};
 use super::reduce::{Plan, SEGMENT};
 use super::{Collective, Exchange, Reduction, Root};
 use crate::{Blocks, Buffer, Result};
@@ -33,7 +32,8 @@ impl Exchange<'_> {
                 }
             }
             Collective::Bcast { buffer, root: Root::Rank(root) } if buffer.size() <= SHORT => {
-                self.bcast_takes_tree(buffer).then(|| self.pass_down(buffer, *root))
+                matches!(Route::of(self, buffer), Route::Tree)
+                    .then(|| self.pass_down(buffer, *root))
             }
             Collective::Alltoall { send: Some(send), recv } if self.size == 2 => {
                 let is_short = recv.equal_size().is_some_and(|size| size <= SHORT);
@@ -55,12 +55,6 @@ impl Exchange<'_> {
         }
         self.block_on_pending();
         self.result()
-    }
-
-    fn bcast_takes_tree(&self, buffer: &Buffer) -> bool {
-        self.levels().is_none()
-            && !self.favours_star(0)
-            && self.choose(Pattern::Bcast, buffer.size()) != Algorithm::Halving
     }
 
     #[inline(never)]

@@ -26,7 +26,7 @@ use zerocopy::FromZeros;
 use crate::net::interfaces::{Filter, PortRange};
 use crate::net::{BURST, Book, Card, Far, Job, Network, NetworkBell, Wire, random};
 use crate::tcp::{Listener, Tcp};
-use crate::{Denied, Doorbell, Event, Header, Landing, Process, Transport};
+use crate::{Denied, Doorbell, Event, Header, Landing, Parts, Process, Transport};
 
 /// The last word of a frame that shuts out the process which the first two name. No header of the
 /// engine's ends so.
@@ -251,6 +251,20 @@ impl Transport for Abroad {
                 Some(event)
             }
         }
+    }
+
+    unsafe fn receive_parts(
+        &mut self,
+        peer: Process,
+        header_at: &dyn Fn(usize) -> Header,
+        room: *mut u8,
+        len: usize,
+    ) -> Parts {
+        if peer.is_foreign() {
+            return Parts::default();
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.home.receive_parts(peer, header_at, room, len) }
     }
 
     fn is_direct(&mut self, peer: Process) -> bool {

@@ -151,9 +151,7 @@ impl<W: Wire> Transport for Mixed<W> {
     ) -> Parts {
         let Some(near) = self.routes.near(peer) else { return Parts::default() };
         // SAFETY: the caller's promise is the same.
-        let parts = unsafe { self.near.receive_parts(near, header_at, room, len) };
-        self.burst += parts.frames as u32;
-        parts
+        unsafe { self.near.receive_parts(near, header_at, room, len) }
     }
 
     fn is_direct(&mut self, peer: Process) -> bool {

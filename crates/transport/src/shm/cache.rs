@@ -37,11 +37,11 @@ pub(super) fn will_write(_address: usize) {
     }
 }
 
-/// Copies a payload, and starts to fetch the line at `address` so late that its writer is likely to
-/// be done with it, but so early that it is here at the end.
+/// Copies a payload, and near the end starts to fetch the line at `address`, whose writer is likely
+/// to have changed it since the start.
 ///
 /// # Safety
-/// As for `copy_nonoverlapping`.
+/// `to` is writable for the payload's length, and does not overlap it.
 #[inline]
 pub(super) unsafe fn copy_and_poll(payload: &[u8], to: *mut u8, address: usize) {
     let (most, end) = payload.split_at(payload.len().saturating_sub(2048));

@@ -426,10 +426,14 @@ impl<M: Memory> Reader<M> {
     /// the slot that follows.
     #[inline(always)]
     pub fn next_part(&mut self, header: &Header, most: usize) -> Option<(Payload<'_>, usize)> {
-        // SAFETY: it points into `memory`.
-        let slot = self.is_ready().then(|| unsafe { self.slot.as_ref() })?;
-        // SAFETY: the stamp shows that the writer has finished with the slot.
-        let ([a, b, c], len) = unsafe { (*slot.header.for_read(), *slot.len.for_read()) };
+        if !self.is_ready() {
+            return None;
+        }
+        // SAFETY: as for `next`.
+        let ([a, b, c], len) = unsafe {
+            let slot = self.slot.as_ref();
+            (*slot.header.for_read(), *slot.len.for_read())
+        };
         let len = if len & IN_SHUTTLE != 0 { Load(len & !IN_SHUTTLE).len() } else { len as usize };
         if (a, b, c) != (header[0], header[1], header[2]) || len > most {
             return None;
