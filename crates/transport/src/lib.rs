@@ -23,7 +23,7 @@ use std::{fmt, io};
 use abroad::Abroad;
 pub use copy::copy;
 pub use directory::{Directory, MAX_CARD, create_directory};
-pub use shm::cache::{Lanes, copy_past, outgrows_cache, will_read};
+pub use shm::cache::{LARGEST_CACHED, Lanes, copy_past, outgrows_cache, will_read};
 pub use shm::{Board, Burst};
 pub use signals::without_signals;
 

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use muster_transport::{Landing, outgrows_cache};
+use muster_transport::{LARGEST_CACHED, Landing, outgrows_cache};
 use zerocopy::IntoBytes;
 
 use super::Key;
@@ -225,9 +225,9 @@ impl State {
     ) -> bool {
         let suits_direct = match len {
             ..SHORTEST_REPEAT => false,
-            // A direct copy then wins only if both cores have work.
-            _ if outgrows_cache(len) => presence == Presence::Busy,
-            _ => is_repeat,
+            // Both cores have work, so one copy from memory beats two.
+            _ if outgrows_cache(len) && presence == Presence::Busy => true,
+            _ => is_repeat && len <= LARGEST_CACHED,
         };
         let has_choice = presence != Presence::Absent && self.transport.favours_frames(from);
         len >= self.config.direct_threshold

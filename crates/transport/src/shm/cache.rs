@@ -54,12 +54,12 @@ pub(super) unsafe fn copy_and_poll(payload: &[u8], to: *mut u8, address: usize) 
 }
 
 /// Above this size no part of a message stays in the cache.
-const HUGE: usize = 8 << 20;
+pub const LARGEST_CACHED: usize = 8 << 20;
 
 /// Whether so many bytes leave the cache before they are read.
 #[inline]
 pub fn outgrows_cache(len: usize) -> bool {
-    len > 3 << 20 && (len > HUGE || !crate::cpu::is_zen_5())
+    len > 3 << 20 && (len > LARGEST_CACHED || !crate::cpu::is_zen_5())
 }
 
 /// How many parts of a copy go side by side, each with a prefetcher at work.
@@ -78,7 +78,7 @@ impl Lanes {
     /// For the receiver of a message that [outgrows the cache](outgrows_cache).
     pub fn to_receive(len: usize, is_distant: bool) -> Self {
         match len {
-            ..=HUGE => Self::Split,
+            ..=LARGEST_CACHED => Self::Split,
             _ if is_distant => Self::Two,
             _ => Self::One,
         }
