@@ -15,6 +15,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -319,7 +320,7 @@ static void attach(void) {
                 "cannot read the other rank's memory");
 }
 
-/* No MPI: a ping-pong that spins on a loopback socket. Longer writes would be slower. */
+/* No MPI: a ping-pong that spins on a loopback socket. */
 static int wire = -1;
 
 static void open_wire(void) {
@@ -335,16 +336,19 @@ static void open_wire(void) {
     close(own);
 }
 
-static void over_wire(int sends) {
+static void over_wire(int sends, size_t longest) {
     for (size_t done = 0, all = (size_t)bytes; done < all;) {
-        ssize_t moved = sends ? send(wire, out + done, MIN(all - done, 252 << 10), MSG_DONTWAIT)
+        ssize_t moved = sends ? send(wire, out + done, MIN(all - done, longest), MSG_DONTWAIT)
                               : recv(wire, in + done, all - done, MSG_DONTWAIT);
         require(moved > 0 || (moved < 0 && errno == EAGAIN), "the socket has failed");
         done += moved > 0 ? (size_t)moved : 0;
     }
 }
 
-static void socket_pingpong(void) { over_wire(rank == 0), over_wire(rank != 0); }
+static void socket_pingpong(void) { over_wire(rank == 0, SIZE_MAX), over_wire(rank != 0, SIZE_MAX); }
+
+/* On some processors shorter writes are faster. */
+static void socket_pieces(void) { over_wire(rank == 0, 252 << 10), over_wire(rank != 0, 252 << 10); }
 
 /* No MPI: a barrier on one counter, in which each rank needs one turn on a CPU. */
 static void turns(void) {
@@ -373,7 +377,7 @@ static const struct kernel {
     {"socket", socket_pingpong, 2, 1, 1}, {"turns", turns, 1, 1, 0},
     {"relay", relay, 2, 1, 1},            {"trade", trade, 1, 2, 1},
     {"rewrite", rewrite, 2, 1, 1},        {"deal", deal, 1, 0, 1},
-    {"queue", queue, WINDOW, WINDOW, 1},
+    {"queue", queue, WINDOW, WINDOW, 1},  {"pieces", socket_pieces, 2, 1, 1},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -418,7 +422,7 @@ static double measure(const struct kernel *kernel) {
     if (in_file) open_file();
     if (in_window) open_window();
     if (kernel->run == attach) open_source();
-    if (kernel->run == socket_pingpong && wire < 0) open_wire();
+    if ((kernel->run == socket_pingpong || kernel->run == socket_pieces) && wire < 0) open_wire();
     long runs = 1;
     double time = timed(kernel, runs);
     while ((time = timed(kernel, runs)) < WARM_SECONDS) runs *= 2;

@@ -89,7 +89,7 @@ impl FromStr for Row {
             }
             "write" | "read" => Section::Files,
             "line" | "queue" | "memcpy" | "relay" | "trade" | "deal" | "attach" | "socket"
-            | "turns" => Section::Hardware,
+            | "pieces" | "turns" => Section::Hardware,
             _ => Section::Other,
         };
         let setup = match (kernel, over_tcp) {
@@ -170,6 +170,7 @@ pub fn standard() -> Vec<Row> {
         ("Bare socket ping-pong 8 B", "socket:8"),
         ("Bare socket ping-pong 512 KiB", "socket:524288"),
         ("Bare socket ping-pong 4 MiB", "socket:4194304"),
+        ("The same, in writes of 252 KiB", "pieces:4194304"),
         ("One turn on a CPU each, 8 ranks", "turns:0:8"),
     ];
     let row = |(title, text): (&str, &str)| Row {

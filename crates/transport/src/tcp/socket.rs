@@ -14,6 +14,7 @@ const TCP_RTO_MAX_MS: libc::c_int = 44;
 /// The most seconds or probes that all keepalive options take.
 const KEEPALIVE_LIMIT: u64 = 127;
 /// Four of the kernel's packets. A write holds the socket's lock, and what comes in waits for that.
+/// On Zen 5 that costs more than the further calls do, and on Zen 3 less.
 const LONGEST_WRITE: usize = 252 << 10;
 
 /// Zero if it would block.
@@ -52,6 +53,9 @@ pub fn write(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize
 
 /// [`write`] for a second part of any length.
 pub fn write_long(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    if !crate::cpu::is_zen_5() {
+        return write(socket, first, second);
+    }
     in_pieces(first, second, |first, piece| write(&socket, first, piece))
 }
 
