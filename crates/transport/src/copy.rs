@@ -47,7 +47,7 @@ const _: () = assert!(MIN_FRAGMENT <= 32);
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if crate::cpu::is_zen_5() {
+    if crate::cpu::Tuning::of_this_cpu().copies_strings {
         // SAFETY: the caller's promise is the same.
         return unsafe { copy_string(from, to, len) };
     } else if std::arch::is_x86_feature_detected!("avx2") {

@@ -10,6 +10,7 @@ use zerocopy::IntoBytes;
 
 use super::Key;
 use super::arrival::{Announcement, Arrival, Body, Envelope};
+use super::parts::Rest;
 use super::peer::{Incoming, Outgoing};
 use super::send::envelope;
 use super::wire::{Header, Kind, Presence, Transfer};
@@ -52,8 +53,9 @@ impl State {
         if !is_likely_wanted {
             return 0;
         }
-        let first = 0..size.min(self.fragment_of(to, send));
-        self.emit_parts(to, Header::bare(Kind::More), send, first, None).unwrap_or(0)
+        let (header, fragment) = (Header::bare(Kind::More), self.fragment_of(to, send));
+        let first = Rest { to, header, range: 0..size.min(fragment), receive: None, fragment };
+        self.emit_parts(send, first).unwrap_or(0)
     }
 
     /// Notes that an announced send has matched, and so can no longer be withdrawn.

@@ -47,6 +47,19 @@ impl State {
         self.transport.fragment(to, if overlaps { size } else { u32::MAX as usize })
     }
 
+    pub(super) fn fragment_of(&self, to: Process, send: u32) -> usize {
+        let request = &self.requests[send];
+        self.fragment(to, request.region.len(), request.presence)
+    }
+
+    /// [`Rest::send`] for a request. Returns how many bytes have gone, if any frame has.
+    pub(super) fn emit_parts(&mut self, send: u32, rest: Rest) -> Option<usize> {
+        let to = rest.to;
+        let parts = rest.send(&mut *self.transport, &mut self.requests[send].region);
+        self.peers.get(to).sent += parts.frames;
+        (parts.frames > 0).then_some(parts.bytes)
+    }
+
     /// Stores the parts that have come behind the frame just read, from `offset` on, and returns
     /// their length. They are those of an eager message unless the receive `has_asked`.
     #[inline]

@@ -264,9 +264,9 @@ impl State {
         range: Range<usize>,
         receive: Option<u32>,
     ) -> bool {
-        let Some(len) = self.emit_parts(to, header, send, range.clone(), receive) else {
-            return false;
-        };
+        let fragment = self.fragment_of(to, send);
+        let rest = Rest { to, header, range: range.clone(), receive, fragment };
+        let Some(len) = self.emit_parts(send, rest) else { return false };
         self.requests[send].phase = Phase::Moving;
         self.requests.advance(send, len);
         if len < range.len() {
@@ -274,26 +274,6 @@ impl State {
             self.peers.get(to).outbox.push_front(Outgoing::Bytes { send, range, receive });
         }
         true
-    }
-
-    /// [`Rest::send`] for a request. Returns how many bytes have gone, if any frame has.
-    pub(super) fn emit_parts(
-        &mut self,
-        to: Process,
-        header: Header,
-        send: u32,
-        range: Range<usize>,
-        receive: Option<u32>,
-    ) -> Option<usize> {
-        let rest = Rest { to, header, range, receive, fragment: self.fragment_of(to, send) };
-        let parts = rest.send(&mut *self.transport, &mut self.requests[send].region);
-        self.peers.get(to).sent += parts.frames;
-        (parts.frames > 0).then_some(parts.bytes)
-    }
-
-    pub(super) fn fragment_of(&self, to: Process, send: u32) -> usize {
-        let request = &self.requests[send];
-        self.fragment(to, request.region.len(), request.presence)
     }
 
     /// Sends a notice's next frame, and leaves the rest at the front of the outbox.

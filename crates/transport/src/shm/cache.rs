@@ -3,6 +3,8 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm256_zeroupper};
 
+use crate::cpu::Tuning;
+
 /// Starts to bring the bytes at any address into this core's second cache.
 #[inline]
 pub fn will_read(_start: *const u8, _len: usize) {
@@ -59,7 +61,8 @@ pub const LARGEST_CACHED: usize = 8 << 20;
 /// Whether so many bytes leave the cache before they are read.
 #[inline]
 pub fn outgrows_cache(len: usize) -> bool {
-    len > 3 << 20 && (len > LARGEST_CACHED || !crate::cpu::is_zen_5())
+    // The first test spares most messages the look-up.
+    len > Tuning::USUAL.cached && len > Tuning::of_this_cpu().cached
 }
 
 /// How many parts of a copy go side by side, each with a prefetcher at work.
@@ -92,7 +95,7 @@ impl Lanes {
 pub(super) unsafe fn copy_over(from: *const u8, to: *mut u8, len: usize, lanes: Lanes) {
     // SAFETY: the caller's promise is the same.
     unsafe {
-        if crate::cpu::is_zen_5() {
+        if Tuning::of_this_cpu().copies_strings {
             crate::copy(from, to, len)
         } else {
             copy_past(from, to, len, lanes)
@@ -163,7 +166,7 @@ mod tests {
     #[test]
     fn large_messages_are_received_partly_and_then_wholly_past_the_cache() {
         let way = |len, is_distant| outgrows_cache(len).then(|| Lanes::to_receive(len, is_distant));
-        let split = (!crate::cpu::is_zen_5()).then_some(Lanes::Split);
+        let split = (Tuning::of_this_cpu().cached < LARGEST_CACHED).then_some(Lanes::Split);
         for (is_distant, lanes) in [(false, Lanes::One), (true, Lanes::Two)] {
             let ways =
                 [3 << 20, (3 << 20) + 1, 8 << 20, (8 << 20) + 1].map(|it| way(it, is_distant));

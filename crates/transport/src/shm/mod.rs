@@ -1,10 +1,12 @@
 //! Shared memory between the ranks of one host.
 
+mod access;
 pub(crate) mod bell;
 mod board;
 mod burst;
 pub(crate) mod cache;
 mod direct;
+mod news;
 mod reply;
 mod ring;
 mod segment;
@@ -17,35 +19,29 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use access::Access;
 pub(crate) use bell::RankBell;
 pub use board::Board;
 pub use burst::Burst;
-use direct::AddressSpace;
 pub use direct::admit_descendants_of;
 use reply::Reply;
-use ring::{Payload, Reader, Writer};
+use ring::{Reader, Writer};
 use segment::MappedRing;
 pub use segment::{MAX_RANKS, Segment, create_segment};
 use shuttle::{Load, Shuttles};
 
+use crate::cpu::Tuning;
 use crate::net::NetworkBell;
 use crate::{Denied, Doorbell, Event, Header, MIN_FRAGMENT, Parts, Process, Transport};
 
 /// Frames taken from one peer before the others get a turn.
 const BURST: u32 = 32;
 
-const SMALLEST_FRAGMENT: usize = 8 << 10;
+/// The copy of such a payload ends before the reader has polled its slot back.
+const SHORT: usize = 8 << 10;
 const LARGEST_FRAGMENT: usize = 64 << 10;
 /// A ring that takes no fragment of this size is slower than a direct copy.
 const ROOMY: usize = 32 << 10;
-
-#[derive(Clone, Copy, Default)]
-enum Access {
-    #[default]
-    Untried,
-    Direct(AddressSpace),
-    Denied,
-}
 
 #[derive(Default)]
 struct Peer {
@@ -87,7 +83,7 @@ pub struct SharedMemory {
     dying: Vec<Process>,
     /// Present if direct copies are allowed.
     identity: Option<Box<u64>>,
-    is_zen_5: bool,
+    tuning: &'static Tuning,
 }
 
 impl SharedMemory {
@@ -108,22 +104,12 @@ impl SharedMemory {
             latest: None,
             reply: Reply::default(),
             dying: Vec::new(),
-            is_zen_5: crate::cpu::is_zen_5(),
+            tuning: Tuning::of_this_cpu(),
         })
     }
 
     pub(crate) fn bell(&self) -> RankBell {
         RankBell { segment: Arc::clone(&self.segment), rank: self.me }
-    }
-
-    /// Takes a rank for dead, whether or not the segment says so yet.
-    pub(crate) fn bury(&mut self, rank: Process) {
-        self.read_news();
-        let peer = &mut self.peers[rank.index()];
-        if !peer.known_dead {
-            (peer.known_dead, peer.access) = (true, Access::Denied);
-            self.dying.push(rank);
-        }
     }
 
     #[inline(always)]
@@ -168,8 +154,8 @@ impl SharedMemory {
         payload: *const u8,
         len: usize,
     ) -> bool {
-        // The slot's line then travels during the copy. After a long one the reader would have it back.
-        if len <= SMALLEST_FRAGMENT {
+        // The slot's line then travels during the copy.
+        if len <= SHORT {
             cache::will_write(self.writer(to).next_slot());
         }
         if let Some(load) = self.shuttle_for(to, len) {
@@ -240,31 +226,15 @@ impl SharedMemory {
         self.burst += 1;
         let (from, reader) = &mut self.readers[self.turn];
         let (header, payload) = reader.next()?;
-        let payload = match payload {
-            Payload::InRing(bytes) => bytes,
-            Payload::InShuttle(load) => {
-                let shuttles = self.peers[from.index()].shuttles(&self.segment, (self.me, *from));
-                // SAFETY: the peer committed the frame after loading the shuttle, and it is read once.
-                unsafe { shuttles.unload(load) }
-            }
-        };
+        let (peers, segment, ranks) = (&mut self.peers, &self.segment, (self.me, *from));
+        // SAFETY: they are those of the reader's peer.
+        let payload = unsafe { payload.bytes(|| peers[ranks.1.index()].shuttles(segment, ranks)) };
         if payload.len() <= MIN_FRAGMENT {
             self.reply.prepare()
         } else {
             self.reply.forget()
         }
         Some(Event::Frame { from: *from, header: *header, payload })
-    }
-
-    /// Takes in new rings, and returns a death to report.
-    #[inline]
-    fn heed_news(&mut self) -> Option<Process> {
-        let news = self.segment.mailbox(self.me).news.load(Ordering::Acquire);
-        if news != self.news_seen {
-            self.news_seen = news;
-            self.read_news();
-        }
-        if self.dying.is_empty() { None } else { self.next_death() }
     }
 
     /// The next reader that has a frame, going round and ending with the current one.
@@ -279,78 +249,13 @@ impl SharedMemory {
         }
         None
     }
-
-    #[cold]
-    fn read_news(&mut self) {
-        for (rank, peer) in self.segment.ranks().zip(&mut self.peers) {
-            // Death first: a ring that the peer opened with its last breath is then seen too.
-            if !peer.known_dead && self.segment.mailbox(rank).dead.load(Ordering::Acquire) {
-                (peer.known_dead, peer.access) = (true, Access::Denied);
-                self.dying.push(rank);
-            }
-            if !peer.has_reader
-                && self.segment.opened(self.me)[rank.index()].load(Ordering::Acquire)
-            {
-                peer.has_reader = true;
-                // SAFETY: only `me` reads this ring, and `has_reader` keeps it to one reader.
-                let ring = unsafe { self.segment.ring(rank, self.me) };
-                self.readers.push((rank, Reader::new(ring)));
-            }
-        }
-    }
-
-    /// A dead peer whose frames have all been read.
-    #[cold]
-    fn next_death(&mut self) -> Option<Process> {
-        let has_frames = |dead: Process| {
-            self.readers.iter().any(|(from, reader)| *from == dead && reader.is_ready())
-        };
-        let index = self.dying.iter().position(|&dead| !has_frames(dead))?;
-        Some(self.dying.remove(index))
-    }
-
-    /// Runs a direct copy. One denial holds for good: its cause seldom goes away.
-    fn copy(
-        &mut self,
-        peer: Process,
-        copy: impl FnOnce(AddressSpace) -> Result<(), Denied>,
-    ) -> Result<(), Denied> {
-        let space = self.address_space(peer).ok_or(Denied)?;
-        copy(space).inspect_err(|_| self.peers[peer.index()].access = Access::Denied)
-    }
-
-    /// Where this process sees bytes that `peer` has at `remote`, if they are on its board.
-    fn on_board(&self, peer: Process, remote: u64, len: usize) -> Option<*const u8> {
-        let (board, theirs) = (self.segment.board(peer), &self.segment.mailbox(peer).board);
-        let theirs = Some(theirs.load(Ordering::Acquire)).filter(|&it| it != 0)?;
-        let offset = remote.checked_sub(theirs)? as usize;
-        (offset <= board.len().checked_sub(len)?)
-            .then(|| board.as_ptr().cast::<u8>().wrapping_add(offset).cast_const())
-    }
-
-    fn address_space(&mut self, peer: Process) -> Option<AddressSpace> {
-        let mailbox = self.segment.mailbox(peer);
-        let access = &mut self.peers[peer.index()].access;
-        if matches!(access, Access::Untried) {
-            let space = self.identity.as_ref().and_then(|_| mailbox.identity.verify());
-            *access = space.map_or(Access::Denied, Access::Direct);
-        }
-        match *access {
-            // The pid of a dead rank may pass to another process.
-            Access::Direct(space) if !mailbox.dead.load(Ordering::Acquire) => Some(space),
-            _ => None,
-        }
-    }
 }
 
 impl Transport for SharedMemory {
     fn fragment(&self, to: Process, total: usize) -> usize {
-        // Zen 5 copies so fast that the start of each piece weighs more.
         let smallest = match &self.peers[to.index()].writer {
-            _ if !self.is_zen_5 => SMALLEST_FRAGMENT,
-            // The reader's prefetchers begin anew with each piece, and wait for a distant cache.
-            Some(writer) if writer.is_distant() && to != self.me => LARGEST_FRAGMENT,
-            _ => 2 * SMALLEST_FRAGMENT,
+            Some(writer) if writer.is_distant() && to != self.me => self.tuning.distant_fragment,
+            _ => self.tuning.near_fragment,
         };
         // The reader is idle for the first piece, and loses as much time as 4 KiB take over each.
         // The sum is least at 64 times the root of the total. Few sizes keep the shuttles warm.
@@ -403,9 +308,7 @@ impl Transport for SharedMemory {
     fn burst(&mut self) -> Option<Burst<'_>> {
         self.prepare_for_more();
         let (from, reader) = self.readers.get_mut(self.turn)?;
-        let (given, reply) = (&mut self.burst, &mut self.reply);
-        // On Zen 5 a reader that looks further overtakes the writer.
-        let ahead = if self.is_zen_5 { Burst::AHEAD / 2 } else { Burst::AHEAD };
+        let (given, reply, ahead) = (&mut self.burst, &mut self.reply, self.tuning.read_ahead);
         Some(Burst { from: *from, reader, given, reply, ahead, is_ahead: false })
     }
 
@@ -427,11 +330,8 @@ impl Transport for SharedMemory {
             && let Some((payload, slot)) =
                 reader.next_part(&header_at(parts.bytes), len - parts.bytes)
         {
-            let payload = match payload {
-                Payload::InRing(bytes) => bytes,
-                // SAFETY: the peer committed the frame after loading the shuttle, and it is read once.
-                Payload::InShuttle(load) => unsafe { shuttles.unload(load) },
-            };
+            // SAFETY: they are those of the reader's peer.
+            let payload = unsafe { payload.bytes(|| shuttles) };
             // SAFETY: the payload fits what is left of the room, for which the caller vouches.
             unsafe { cache::copy_and_poll(payload, room.add(parts.bytes), slot) };
             parts = Parts { frames: parts.frames + 1, bytes: parts.bytes + payload.len() };
@@ -457,8 +357,7 @@ impl Transport for SharedMemory {
     }
 
     fn is_distant(&mut self, peer: Process) -> bool {
-        // Its string copies through the ring keep up with the kernel's at any distance.
-        !self.is_zen_5 && self.writer(peer).is_distant_now()
+        !self.tuning.copies_strings && self.writer(peer).is_distant_now()
     }
 
     fn take_board(&mut self) -> Option<Board> {

@@ -160,12 +160,12 @@ fn parts_starve_no_other_peer_and_keep_no_room_from_their_own() {
 #[test]
 fn fragments_grow_with_the_root_of_the_message() {
     let totals = [0, 32 << 10, 64 << 10, 128 << 10, 129 << 10, 1 << 20, isize::MAX as usize];
-    for (is_zen_5, near, distant) in [
-        (false, [8, 8, 16, 16, 32, 64, 64], [8, 8, 16, 16, 32, 64, 64]),
-        (true, [16, 16, 16, 16, 32, 64, 64], [64; 7]),
+    for (tuning, near, distant) in [
+        (&Tuning::USUAL, [8, 8, 16, 16, 32, 64, 64], [8, 8, 16, 16, 32, 64, 64]),
+        (&Tuning::ZEN_5, [16, 16, 16, 16, 32, 64, 64], [64; 7]),
     ] {
         let (_file, [mut a, _b]) = ranks(false);
-        a.is_zen_5 = is_zen_5;
+        a.tuning = tuning;
         assert_eq!(totals.map(|total| a.fragment(B, total) >> 10), near);
         a.writer(B).seem_distant();
         assert_eq!(totals.map(|total| a.fragment(B, total) >> 10), distant);
@@ -183,11 +183,11 @@ fn frames_are_favoured_unless_the_ring_is_small() {
 #[test]
 fn a_peer_is_near_until_its_lines_come_late() {
     let (_file, [mut a, _b]) = ranks(true);
-    a.is_zen_5 = false;
+    a.tuning = &Tuning::USUAL;
     assert!(!a.is_distant(B));
     a.writer(B).seem_distant();
     assert!(a.is_distant(B));
-    a.is_zen_5 = true;
+    a.tuning = &Tuning::ZEN_5;
     assert!(!a.is_distant(B));
 }
 

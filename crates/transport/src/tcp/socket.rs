@@ -53,7 +53,7 @@ pub fn write(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize
 
 /// [`write`] for a second part of any length.
 pub fn write_long(socket: impl AsFd, first: &[u8], second: &[u8]) -> io::Result<usize> {
-    if !crate::cpu::is_zen_5() {
+    if !crate::cpu::Tuning::of_this_cpu().writes_pieces {
         return write(socket, first, second);
     }
     in_pieces(first, second, |first, piece| write(&socket, first, piece))

@@ -1,4 +1,6 @@
+use super::reader::Payload;
 use super::*;
+use crate::shm::sync::Ordering;
 
 /// A ring on the heap. Each data line has a cell beside it through which loom sees accesses.
 struct Heap {
@@ -127,11 +129,11 @@ fn payloads_for_a_distant_reader_arrive_whole() {
     let mut random = fastrand::Rng::with_seed(0);
     let source: Vec<_> = (0..shape.bytes).map(|_| random.u8(..)).collect();
     let mut unread = std::collections::VecDeque::new();
-    for len in (STREAMED - 1..STREAMED + 2 * LINE).chain([shape.max_payload()]) {
+    for len in (writer::STREAMED - 1..writer::STREAMED + 2 * LINE).chain([shape.max_payload()]) {
         let payload = &source[random.usize(..1000)..][..len];
         loop {
             // Each look at the reader changes the verdict.
-            writer.distant = u8::MAX;
+            writer.seem_distant();
             assert!(writer.is_distant());
             // SAFETY: the slice has `len` bytes.
             if unsafe { writer.send(&[len as u64; 3], payload.as_ptr(), len) } {
