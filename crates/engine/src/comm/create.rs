@@ -5,7 +5,7 @@
 //! unexpected queue, so there is no negotiation and no closing barrier. Disjoint communicators of
 //! one call share an id: no process is in two of them.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
@@ -42,6 +42,11 @@ fn members(group: &Group, entries: &[u64], color: u32) -> Group {
         .collect();
     chosen.sort_unstable();
     Group::of(chosen.into_iter().map(|(_, rank)| group.process(rank)))
+}
+
+/// A tag that every process computes alike from the same value.
+pub(super) fn tag_of(value: impl Hash) -> i32 {
+    (FxBuildHasher.hash_one(value) >> 33) as i32
 }
 
 /// The smallest ticket in both groups.
@@ -158,7 +163,7 @@ impl Engine {
         // What a failed call has left must not pass for part of one with another group.
         let members =
             self.with(|state| Vec::from_iter(group.processes().map(|it| state.worlds.name(it))));
-        let tag = tag ^ (FxBuildHasher.hash_one(members) >> 33) as i32;
+        let tag = tag ^ tag_of(members);
         self.with(|state| {
             state.comms[comm.slot].subgroups.push((tag, group.clone()));
             if state.troubled {

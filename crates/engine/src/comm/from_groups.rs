@@ -2,17 +2,11 @@
 //!
 //! Their members meet on `MPI_COMM_SELF`, whose context every process has and no other can revoke.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use rustc_hash::FxBuildHasher;
-
 use super::Comm;
+use super::create::tag_of;
 use crate::{Bridge, Engine, Error, Group, Process, Result};
-
-fn tag_of(label: &[u8]) -> i32 {
-    (FxBuildHasher.hash_one(label) >> 33) as i32
-}
 
 impl Engine {
     /// A foreigner's death counts only where it is a member, and here no communicator says so.
