@@ -19,7 +19,7 @@ impl State {
         if !self.is_strict {
             return;
         }
-        let requests = self.requests.indices().filter_map(|index| self.leak(&self.requests[index]));
+        let requests = self.all_requests().filter_map(|request| self.leak(request));
         let mut leaks = requests.chain(self.unreceived().map(|it| format!("never received {it}")));
         let warn =
             |leak| self.complain(Complaint::Warning(format!("{} {leak}", self.config.process)));
@@ -30,8 +30,10 @@ impl State {
     }
 
     fn leak(&self, request: &Request) -> Option<String> {
-        let (comm, key) = (Some(request).filter(|it| it.phase != Phase::Free)?.comm, request.key);
-        let comm = &self.comms[comm].comm;
+        if matches!(request.phase, Phase::Free | Phase::Claimed) {
+            return None;
+        }
+        let (comm, key) = (&self.comms[request.comm].comm, request.key);
         if !comm.is_programs(key)
             || request.waiter.is_some()
             || request.released && request.phase != Phase::Posted
@@ -41,11 +43,10 @@ impl State {
         let peer = key.peer().map_or("any rank".into(), |peer| comm.member(peer).to_string());
         let tag = if key.tag() < 0 { "any tag".into() } else { format!("tag {}", key.tag()) };
         let is_receive = request.phase == Phase::Posted || request.status.source != Source::Any;
-        let what = match request.phase {
-            Phase::Claimed => return None,
+        let what = match is_receive {
             _ if key == Key::default() => "a nonblocking operation".into(),
-            _ if is_receive => format!("a receive from {peer} with {tag}"),
-            _ => format!("a send to {peer} with {tag}"),
+            true => format!("a receive from {peer} with {tag}"),
+            false => format!("a send to {peer} with {tag}"),
         };
         Some(format!("never completed the request of {what} on {}", comm.venue()))
     }

@@ -8,7 +8,7 @@ mod roll;
 
 use std::sync::Arc;
 
-use muster_watch::Passage;
+use muster_watch::{Passage, Role};
 
 pub(crate) use describe::LockList;
 pub use roll::{Caller, Sleeper, Stack};
@@ -68,7 +68,9 @@ impl Engine {
 
 impl State {
     pub(crate) fn complain(&self, complaint: Complaint) {
-        self.critic.iter().zip([complaint]).for_each(|(critic, complaint)| critic(complaint));
+        if let Some(critic) = &self.critic {
+            critic(complaint);
+        }
     }
 
     /// Tells the observer of a message with this envelope, if it is the program's.
@@ -79,7 +81,7 @@ impl State {
         tell: impl FnOnce(&dyn Observer, Passage),
     ) {
         let (peer, label) = (key.process(), self.comms[comm].comm.label.lock());
-        let is_programs = key.class() == Class::User && label.role == Default::default();
+        let is_programs = key.class() == Class::User && label.role == Role::Communicator;
         if let Some(observer) =
             self.observer.as_deref().filter(|_| is_programs && !peer.is_foreign())
         {
