@@ -140,25 +140,23 @@ impl From<muster_io::Error> for Error {
     fn from(cause: muster_io::Error) -> Self {
         use muster_io::Class::*;
         let (class, message) = (cause.class(), cause.to_string());
-        let kind = match (class, cause) {
-            (ProcFailed, muster_io::Error::Engine(cause)) => return cause.into(),
-            (class, _) => match class {
-                ProcFailed => return Self::ProcFailed { world_rank: None },
-                Revoked => return Self::Revoked,
-                NoMem => return Self::NoMemory(message),
-                Arg | Count | Type | Buffer | Info | Amode | NotSame => {
-                    return Self::Argument(message);
-                }
-                UnsupportedOperation | UnsupportedDatarep => ErrorKind::Unsupported,
-                BadFile => ErrorKind::InvalidFilename,
-                NoSuchFile => ErrorKind::NotFound,
-                FileExists => ErrorKind::AlreadyExists,
-                FileInUse => ErrorKind::ResourceBusy,
-                Access | ReadOnly => ErrorKind::PermissionDenied,
-                NoSpace => ErrorKind::StorageFull,
-                Quota => ErrorKind::QuotaExceeded,
-                Conversion | Io => ErrorKind::Other,
-            },
+        let kind = match class {
+            ProcFailed if let muster_io::Error::Engine(cause) = cause => return cause.into(),
+            ProcFailed => return Self::ProcFailed { world_rank: None },
+            Revoked => return Self::Revoked,
+            NoMem => return Self::NoMemory(message),
+            Arg | Count | Type | Buffer | Info | Amode | NotSame => {
+                return Self::Argument(message);
+            }
+            UnsupportedOperation | UnsupportedDatarep => ErrorKind::Unsupported,
+            BadFile => ErrorKind::InvalidFilename,
+            NoSuchFile => ErrorKind::NotFound,
+            FileExists => ErrorKind::AlreadyExists,
+            FileInUse => ErrorKind::ResourceBusy,
+            Access | ReadOnly => ErrorKind::PermissionDenied,
+            NoSpace => ErrorKind::StorageFull,
+            Quota => ErrorKind::QuotaExceeded,
+            Conversion | Io => ErrorKind::Other,
         };
         Self::Io { kind, message }
     }

@@ -227,12 +227,12 @@ impl Request {
     }
 
     pub fn free(&self, slot: Out<MPI_Request>) -> Result {
-        if self.special.as_deref().is_some_and(|it| matches!(it, Special::Generalized { .. })) {
-            // It is gone even if its callback fails.
-            slot.set(MPI_REQUEST_NULL);
-            return self.advance(|stage| &mut stage.freed);
-        }
         match self.special.as_deref() {
+            Some(Special::Generalized { .. }) => {
+                // It is gone even if its callback fails.
+                slot.set(MPI_REQUEST_NULL);
+                return self.advance(|stage| &mut stage.freed);
+            }
             Some(Special::File { id, operation }) => {
                 operation.file.keep_orphan(*id, Arc::clone(operation));
             }
