@@ -12,6 +12,7 @@ use crate::error::{Result, ensure, error};
 /// One of our codes is a serial number above a class of this many bits.
 const CLASS_BITS: u32 = 7;
 /// How many errors back a code still has its own message, and not only that of its class.
+/// The standard ABI's `MPI_ERR_LASTCODE` leaves 127 serial numbers, so there a code recurs sooner.
 const REMEMBERED: usize = 1024;
 
 /// The value of the attribute `MPI_LASTUSEDCODE`, which programs read through a pointer.
