@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::rows::{Row, Setup};
 use crate::install::stage;
-use crate::venv::{mpich, open_mpi, venv};
+use crate::venv::{intel_mpi, mpich, open_mpi};
 use crate::workspace::{cargo, execute, root, target_dir};
 
 /// Muster and its peers, which come before the variants.
@@ -58,7 +58,7 @@ impl Mpi {
             muster,
             Self::build("MPICH", mpich()?)?,
             Self::build("Open MPI", open_mpi()?)?,
-            Self::build("Intel", venv("impi", &["impi-rt==2021.18.1", "impi-devel==2021.18.1"])?)?,
+            Self::build("Intel", intel_mpi()?)?,
         ];
         Ok(rivals.into_iter().chain(variants).collect())
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::Checks;
 use super::job::Job;
-use crate::venv::venv;
+use crate::venv::intel_runtime;
 
 /// Fewer repetitions, of every default benchmark at every default size.
 const PROGRAMS: [(&str, &[&str]); 4] = [
@@ -19,7 +19,7 @@ const PROGRAMS: [(&str, &[&str]); 4] = [
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub fn bin() -> Result<PathBuf> {
-    Ok(venv("imb", &["impi-rt==2021.18.1"])?.join("bin"))
+    Ok(intel_runtime()?.join("bin"))
 }
 
 pub(super) fn run(checks: &mut Checks) -> Result<()> {
