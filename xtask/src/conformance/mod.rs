@@ -90,25 +90,26 @@ pub fn main(args: &Args) -> Result<()> {
         Checks { prefix: stage()?, directory, built: Vec::new(), passed: 0, failed: 0 };
     let all = Suite::value_variants().iter();
     for suite in all.filter(|suite| args.suites.is_empty() || args.suites.contains(suite)) {
-        let (name, installed) = match suite {
-            Suite::Abi => ("abi", abi::run(&mut checks)),
-            Suite::Imb => ("imb", imb::run(&mut checks)),
-            Suite::Mpi4py => ("mpi4py", mpi4py::run(&mut checks, args.whole_matrix)),
-            Suite::Ulfm => ("ulfm", ulfm::run(&mut checks)),
-            Suite::Stuck => ("stuck", stuck::run(&mut checks)),
-            Suite::Meshmode => ("meshmode", meshmode::run(&mut checks)),
-            Suite::Files => ("files", files::run(&mut checks)),
-            Suite::Petsc => ("petsc", petsc::run(&mut checks)),
-            Suite::Lammps => ("lammps", lammps::run(&mut checks)),
-            Suite::Scalapack => ("scalapack", debian::scalapack(&mut checks)),
-            Suite::Nwchem => ("nwchem", debian::nwchem(&mut checks)),
-            Suite::Coarrays => ("coarrays", coarrays::run(&mut checks)),
-            Suite::Rsmpi => ("rsmpi", rsmpi::run(&mut checks)),
-            Suite::Cargo => ("cargo", cargo::run(&mut checks)),
+        let installed = match suite {
+            Suite::Abi => abi::run(&mut checks),
+            Suite::Imb => imb::run(&mut checks),
+            Suite::Mpi4py => mpi4py::run(&mut checks, args.whole_matrix),
+            Suite::Ulfm => ulfm::run(&mut checks),
+            Suite::Stuck => stuck::run(&mut checks),
+            Suite::Meshmode => meshmode::run(&mut checks),
+            Suite::Files => files::run(&mut checks),
+            Suite::Petsc => petsc::run(&mut checks),
+            Suite::Lammps => lammps::run(&mut checks),
+            Suite::Scalapack => debian::scalapack(&mut checks),
+            Suite::Nwchem => debian::nwchem(&mut checks),
+            Suite::Coarrays => coarrays::run(&mut checks),
+            Suite::Rsmpi => rsmpi::run(&mut checks),
+            Suite::Cargo => cargo::run(&mut checks),
         };
         if let Err(error) = installed {
             checks.failed += 1;
-            println!("FAILED {name}: cannot install it: {error:#}");
+            let name = suite.to_possible_value().expect("no suite is hidden");
+            println!("FAILED {}: cannot install it: {error:#}", name.get_name());
         }
     }
     println!("conformance: {} passed, {} failed", checks.passed, checks.failed);
