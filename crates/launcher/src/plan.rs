@@ -24,7 +24,6 @@ pub struct Spec {
     pub programs: Vec<ProgramSpec>,
     pub current_directory: Option<OsString>,
     pub binding: Binding,
-    #[serde(with = "Errhandler")]
     pub initial_errhandler: InitialErrhandler,
     /// The job goes on when a rank dies.
     pub fault_tolerant: bool,
@@ -38,15 +37,6 @@ pub struct Spec {
     pub heritage: Heritage,
     /// Where the root waits, if this job is a spawn.
     pub parent: Option<String>,
-}
-
-/// The crate of the type itself has no serde.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "InitialErrhandler")]
-enum Errhandler {
-    Fatal,
-    Abort,
-    Return,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

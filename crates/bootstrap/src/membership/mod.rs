@@ -11,13 +11,14 @@ pub(crate) use join::world_id;
 pub use join::{JoinError, join};
 use muster_transport::abroad::PortName;
 use muster_transport::{Directory, MAX_CARD, create_directory};
+use serde::{Deserialize, Serialize};
 
 use crate::spawn::Tether;
 use crate::wire::{Channel, Reply, Request};
 use crate::{foreign, guest};
 
 /// The error handler in force before the program sets one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum InitialErrhandler {
     #[default]
     Fatal,

@@ -5,10 +5,11 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
+use muster_bootstrap::wire::Channel;
 use muster_watch::{Absence, MAX_PACKET, News, Question, TRACE_BYTES, TraceMark};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{self, RecvFlags, SendFlags};
 
 pub struct Line {
     /// Until the rank has closed its end.
@@ -22,12 +23,7 @@ pub struct Line {
 impl Line {
     /// Also gives the rank's descriptors.
     pub fn open(traces: bool) -> io::Result<(Self, Vec<OwnedFd>)> {
-        let (ours, theirs) = net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::SEQPACKET,
-            SocketFlags::CLOEXEC,
-            None,
-        )?;
+        let (Channel(ours), Channel(theirs)) = Channel::pair()?;
         let (mut descriptors, mut trace) = (vec![theirs], None);
         if traces {
             let file = trace.insert(File::from(memfd_create("muster-trace", MemfdFlags::CLOEXEC)?));
