@@ -226,6 +226,31 @@ static void copy(void) {
     if (rank == 0) memcpy(in, out, (size_t)bytes);
 }
 
+enum { STEP = 128 };
+
+static inline void copy_step(char *to, const char *from) {
+    typedef char bytes32 __attribute__((vector_size(32), aligned(1), may_alias));
+#pragma GCC unroll 4
+    for (int at = 0; at < STEP; at += 32) *(bytes32 *)(to + at) = *(const bytes32 *)(from + at);
+}
+
+/* Copies two halves side by side, which waits less for another cache than memcpy does. With `own`,
+ * the rank's second block is copied in the waits that are left. */
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+static void copy_in_lanes(char *to, const char *from, int len, int own) {
+    char *own_to = in + len;
+    const char *own_from = out + len;
+    require(len % (2 * STEP) == 0, "a bare copy takes a multiple of 1 KiB");
+    for (int at = 0, half = len / 2; at < half; at += STEP) {
+        copy_step(to + at, from + at);
+        if (own) copy_step(own_to + 2 * at, own_from + 2 * at);
+        copy_step(to + half + at, from + half + at);
+        if (own) copy_step(own_to + 2 * at + STEP, own_from + 2 * at + STEP);
+    }
+}
+
 /* No MPI: two copies through shared memory, in quarters so that they overlap. A rank sends in the
  * buffer that it has read last, which is in its cache. */
 static long quarters_put, quarters_got;
@@ -237,7 +262,7 @@ static char *relay_buffer(int index) {
 
 static void put_quarters(char *buffer) {
     for (int at = 0; at < bytes / 4 * 4; at += bytes / 4) {
-        memcpy(buffer + at, out + at, (size_t)bytes / 4);
+        copy_in_lanes(buffer + at, out + at, bytes / 4, 0);
         atomic_store_explicit(&line[64 + 16 * rank], ++quarters_put, memory_order_release);
     }
 }
@@ -245,7 +270,7 @@ static void put_quarters(char *buffer) {
 static void get_quarters(const char *buffer) {
     for (int at = 0; at < bytes / 4 * 4; at += bytes / 4, quarters_got++) {
         while (atomic_load_explicit(&line[64 + 16 * peer], memory_order_acquire) == quarters_got) continue;
-        memcpy(in + at, buffer + at, (size_t)bytes / 4);
+        copy_in_lanes(in + at, buffer + at, bytes / 4, 0);
     }
 }
 
@@ -257,10 +282,12 @@ static void relay(void) {
 
 /* The three copies of an alltoall between two. */
 static void trade(void) {
-    int own = (int)(quarters_put / 4 + rank) % 2;
-    put_quarters(relay_buffer(own));
-    memcpy(in + bytes, out + bytes, (size_t)bytes);
-    get_quarters(relay_buffer(!own));
+    static long round;
+    int own = (int)(++round + rank) % 2;
+    copy_in_lanes(relay_buffer(own), out, bytes, 0);
+    atomic_store_explicit(&line[384 + 16 * rank], round, memory_order_release);
+    while (atomic_load_explicit(&line[384 + 16 * peer], memory_order_acquire) < round) continue;
+    copy_in_lanes(in, relay_buffer(!own), bytes, 1);
 }
 
 /* No MPI: a stream with a cache line for each message. While it waits for the reply, the sender
@@ -285,19 +312,20 @@ static void queue(void) {
     while (atomic_load_explicit(&line[96], memory_order_acquire) != sent) continue;
 }
 
-/* No MPI: an alltoall among ranks that take turns. Each pair swaps its two buffers each time. */
+/* No MPI: an alltoall among ranks that take turns. Each pair swaps its two buffers each time, and
+ * the one that was read last is written first. */
 static void deal(void) {
     static long round;
     require(size <= 16 && (long)size * size * bytes <= RELAYS * RELAYED, "the deal is too large");
     char *all = (char *)line + PAGE;
     int row = ++round % 2 ? size * bytes : bytes, column = size * bytes + bytes - row;
-    for (int to = (rank + 1) % size; to != rank; to = (to + 1) % size)
-        memcpy(all + rank * row + to * column, out + to * bytes, (size_t)bytes);
+    for (int to = (rank + size - 1) % size; to != rank; to = (to + size - 1) % size)
+        copy_in_lanes(all + rank * row + to * column, out + to * bytes, bytes, 0);
     atomic_store(&line[128 + 16 * rank], round);
     memcpy(in + rank * bytes, out + rank * bytes, (size_t)bytes);
     for (int from = (rank + 1) % size; from != rank; from = (from + 1) % size) {
         while (atomic_load(&line[128 + 16 * from]) < round) sched_yield();
-        memcpy(in + from * bytes, all + from * row + rank * column, (size_t)bytes);
+        copy_in_lanes(in + from * bytes, all + from * row + rank * column, bytes, 0);
     }
 }
 

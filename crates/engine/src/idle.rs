@@ -24,6 +24,10 @@ const SLICE_AMONG_MANY: Duration = Duration::from_micros(1300);
 /// scheduler runs a thread that it has woken ahead of a busy one. Each further loss doubles that time,
 /// up to this factor.
 const SHUN_YIELDING: u32 = 16;
+/// Once no slice has been lost for so long, so many turns go untimed between two that are timed. The
+/// clock takes a fortieth of a turn.
+const CALM: Duration = Duration::from_millis(50);
+const UNTIMED: u32 = 7;
 /// The longest that a rank stays awake when ranks outnumber CPUs, while its yields run others.
 const CROWDED_AWAKE: Duration = Duration::from_millis(1);
 /// Likewise while they do not, as under a cgroup quota. They then use up time that the others need.
@@ -50,6 +54,8 @@ pub(crate) struct Patience {
     shun_until: AtomicU64,
     /// The time slices that yields have lost in short order.
     losses: AtomicU32,
+    /// The turns that may yet be given with no look at the clock.
+    untimed: AtomicU32,
     epoch: Instant,
     empty_tests: AtomicU32,
     /// The program has made progress since the background thread last looked.
@@ -80,6 +86,7 @@ impl Patience {
             contended,
             shun_until,
             losses: 0.into(),
+            untimed: 0.into(),
             epoch,
             empty_tests,
             attended,
@@ -145,6 +152,11 @@ impl Patience {
     /// Lets other ranks have a turn, if that is how a wait would begin.
     #[inline]
     pub fn give_turn(&self) -> bool {
+        if let Some(left) = self.untimed.load(Relaxed).checked_sub(1) {
+            self.untimed.store(left, Relaxed);
+            std::thread::yield_now();
+            return true;
+        }
         let now = (self.crowded && !self.awake.is_zero()).then(|| self.epoch.elapsed());
         now.filter(|&now| !self.shuns_yielding(now)).map(|now| self.yield_at(now)).is_some()
     }
@@ -163,7 +175,10 @@ impl Patience {
     /// Yields, at the time `now`, and learns from how long that takes.
     fn yield_at(&self, now: Duration) {
         std::thread::yield_now();
-        let away = self.epoch.elapsed() - now;
+        self.learn(now, self.epoch.elapsed() - now);
+    }
+
+    fn learn(&self, now: Duration, away: Duration) {
         self.contended.store((SWITCH..self.slice).contains(&away), Relaxed);
         if away >= self.slice {
             let is_again = now < Duration::from_nanos(self.shun_until.load(Relaxed)) + 2 * away;
@@ -173,6 +188,10 @@ impl Patience {
             let shun = (away * times.min(SHUN_YIELDING)).min(LONGEST_NAP);
             self.shun_until.store((now + away + shun).as_nanos() as u64, Relaxed);
         }
+        let is_calm = self.crowded
+            && !self.awake.is_zero()
+            && (self.losses.load(Relaxed) == 0 || !self.shuns_yielding(now.saturating_sub(CALM)));
+        self.untimed.store(if is_calm { UNTIMED } else { 0 }, Relaxed);
     }
 
     /// Notes a test or a probe that found nothing to do.
@@ -270,3 +289,7 @@ impl Idle {
         }
     }
 }
+
+#[cfg(test)]
+#[path = "idle_tests.rs"]
+mod tests;

@@ -21,7 +21,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use abroad::Abroad;
-pub use copy::copy;
+pub use copy::{Move, copy, copy_both};
 pub use directory::{Directory, MAX_CARD, create_directory};
 pub use shm::cache::{LARGEST_CACHED, Lanes, copy_past, outgrows_cache, will_read};
 pub use shm::{Board, Burst};
@@ -153,6 +153,9 @@ pub trait Transport: Send {
 
     /// Asks for the frames of `peer` to be looked at first.
     fn favour(&mut self, _peer: Process) {}
+
+    /// A hint that a frame from `peer` is due, and that one to it will follow.
+    fn will_trade(&mut self, _peer: Process) {}
 
     /// Whether [`Self::read_direct`] and [`Self::write_direct`] are worth trying on `peer`.
     fn is_direct(&mut self, peer: Process) -> bool;

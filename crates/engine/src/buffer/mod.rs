@@ -5,6 +5,7 @@
 
 mod region;
 mod scratch;
+mod side_copy;
 
 use std::ops::Range;
 
@@ -12,6 +13,7 @@ use muster_datatype::{Basic, Cursor, Datatype, Kernel, displaced};
 use muster_transport::{Header, Process, Transport, copy};
 pub(crate) use region::Region;
 pub(crate) use scratch::Scratch;
+pub(crate) use side_copy::SideCopy;
 
 /// `count` items of a datatype at a base address.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use super::{Call, Levels, Reduction, Signature};
-use crate::buffer::Scratch;
+use crate::buffer::{Scratch, SideCopy};
 use crate::p2p::{Class, Key, Manner, Miss, Presence};
 use crate::request::Phase;
 use crate::state::State;
@@ -163,13 +163,32 @@ impl<'a> Exchange<'a> {
         }
     }
 
+    /// [`Self::recv_or_post`] for a message of one frame, which also makes the copy.
+    #[inline]
+    pub(super) fn recv_beside(&mut self, from: Process, buffer: &Buffer, mut copy: SideCopy) {
+        let (key, signature) = (self.key(from), self.signature);
+        let receive = |state: &mut State, polls| {
+            state.receive_beside(key, signature, buffer, &mut copy, polls)
+        };
+        if !self.pending.is_empty() || !self.engine.with_polls(receive) {
+            self.post_recv(from, buffer);
+            copy.finish();
+        }
+    }
+
     /// Receives from every other rank, among too few CPUs, and posts what does not come in their
     /// next turn. They all wait for this rank, and so for each request that it makes.
     pub(super) fn collect<'b>(&mut self, room: impl Fn(usize) -> &'b Buffer) {
         let mut has_come: SmallVec<[bool; 64]> = (0..self.size).map(|it| it == self.rank).collect();
         let pattern = Key::new(self.comm.context(), self.class, None, Some(self.tag));
-        let mut is_unusual = false;
+        let (mut is_unusual, mut looks) = (false, 0);
         self.linger(|state| {
+            looks += 1;
+            if looks == 2 {
+                // The others have had their turn. Their lines now travel together.
+                let awaited = (0..self.size).filter(|&rank| !has_come[rank]);
+                awaited.for_each(|rank| state.transport.will_trade(self.member(rank)));
+            }
             while !is_unusual && has_come.contains(&false) {
                 let awaited = |from| self.group.rank_of(from).filter(|&rank| !has_come[rank]);
                 let room = |from| awaited(from).map(|rank| (rank, room(rank)));

@@ -3,10 +3,11 @@
 
 use super::bcast::{Route, Tree, distances};
 use super::reduce::{Plan, SEGMENT};
-use super::{Collective, Exchange, Reduction, Root};
+use super::{Collective, Exchange, Reduction, Root, star};
+use crate::buffer::SideCopy;
 use crate::{Blocks, Buffer, Result};
 
-/// Beyond this the futures weigh little, and let a rank's own copies overlap those of others.
+/// Beyond this a rank's own copies should overlap those of others.
 const SHORT: usize = 4 << 10;
 
 impl Exchange<'_> {
@@ -19,7 +20,9 @@ impl Exchange<'_> {
         match call {
             Collective::Barrier if self.levels().is_none() => match self.favours_star(0) {
                 false => Some(self.disseminate()),
-                true => self.ask_centre(&Buffer::empty(), &Buffer::empty()),
+                true => {
+                    (self.rank > 0).then(|| self.ask_centre(&Buffer::empty(), &Buffer::empty()))
+                }
             },
             Collective::Allreduce { send, recv, op: op @ Reduction::Predefined(_) } => {
                 let send = send.as_ref().unwrap_or(recv);
@@ -27,7 +30,8 @@ impl Exchange<'_> {
                     Plan::Doubling if self.size.is_power_of_two() && recv.size() <= SEGMENT => {
                         Some(self.double(send, recv, op))
                     }
-                    Plan::Star => self.ask_centre(send, recv),
+                    Plan::Star if self.rank == 0 => Some(self.be_centre(send, recv, op)),
+                    Plan::Star => Some(self.ask_centre(send, recv)),
                     _ => None,
                 }
             }
@@ -36,8 +40,14 @@ impl Exchange<'_> {
                     .then(|| self.pass_down(buffer, *root))
             }
             Collective::Alltoall { send: Some(send), recv } if self.size == 2 => {
-                let is_short = recv.equal_size().is_some_and(|size| size <= SHORT);
-                is_short.then(|| self.trade_blocks(send, recv))
+                self.trade_blocks(&send.get(self.rank), &send.get(self.rank ^ 1), recv)
+            }
+            Collective::Allgather { send: Some(send), recv }
+                if self.size == 2
+                    && recv.equal_size() == Some(send.size())
+                    && self.levels().is_none() =>
+            {
+                self.trade_blocks(send, send, recv)
             }
             _ => None,
         }
@@ -57,21 +67,45 @@ impl Exchange<'_> {
         self.result()
     }
 
+    /// Between two ranks. A long block of its own is copied while the other's is awaited or fetched.
     #[inline(never)]
-    fn trade_blocks(&mut self, send: &Blocks, recv: &Blocks) -> Result<()> {
-        let (own, other) = (self.rank, self.rank ^ 1);
-        self.copy(&send.get(own), &recv.get(own));
-        self.block_on_sendrecv(other, &send.get(other), other, &recv.get(other));
-        self.result()
+    fn trade_blocks(&mut self, kept: &Buffer, given: &Buffer, recv: &Blocks) -> Option<Result<()>> {
+        let (size, other) = (recv.equal_size()?, self.rank ^ 1);
+        let (own, room, peer) = (recv.get(self.rank), recv.get(other), self.member(other));
+        if size <= SHORT {
+            self.copy(kept, &own);
+            self.block_on_sendrecv(other, given, other, &room);
+        } else {
+            let suits = self.engine.with(|state| state.is_one_long_frame(peer, size));
+            let copy = SideCopy::new(kept, &own, &room).filter(|_| suits)?;
+            self.post_send(peer, given);
+            self.recv_beside(peer, &room, copy);
+            self.block_on_pending();
+        }
+        Some(self.result())
     }
 
     /// The part of every rank of a star but its centre.
     #[inline(never)]
-    fn ask_centre(&mut self, send: &Buffer, recv: &Buffer) -> Option<Result<()>> {
-        (self.rank > 0).then(|| {
-            self.block_on_sendrecv(0, send, 0, recv);
-            self.result()
-        })
+    fn ask_centre(&mut self, send: &Buffer, recv: &Buffer) -> Result<()> {
+        self.post_send(self.member(0), send);
+        // The answer cannot have come yet.
+        self.engine.patience.give_turn();
+        self.recv_or_post(self.member(0), recv);
+        self.block_on_pending();
+        self.result()
+    }
+
+    #[inline(never)]
+    fn be_centre(&mut self, send: &Buffer, recv: &Buffer, op: &Reduction) -> Result<()> {
+        let all = match star::collect_operands(self, send, recv) {
+            Ok(all) => all,
+            Err(error) => return self.engine.block_on(self.finish(Err(error))),
+        };
+        self.block_on_pending();
+        star::spread_result(self, op, &all, recv);
+        self.block_on_pending();
+        self.result()
     }
 
     #[inline(never)]

@@ -59,14 +59,30 @@ pub(super) async fn allreduce(
         x.sendrecv(0, send, 0, recv).await;
         return Ok(());
     }
+    let all = collect_operands(x, send, recv)?;
+    x.wait().await;
+    spread_result(x, op, &all, recv);
+    x.wait().await;
+    Ok(())
+}
+
+/// Those of all ranks, once nothing is pending.
+#[inline]
+pub(super) fn collect_operands(
+    x: &mut Exchange<'_>,
+    send: &Buffer,
+    recv: &Buffer,
+) -> Result<Vec<Buffer>> {
     let all = x.scratch.several_like(recv, recv.count(), x.size)?;
     all[0].copy_from(send);
     x.collect(|rank| &all[rank]);
-    x.wait().await;
-    recv.copy_from(combine_all(x, op, &all));
+    Ok(all)
+}
+
+#[inline]
+pub(super) fn spread_result(x: &mut Exchange<'_>, op: &Reduction, all: &[Buffer], recv: &Buffer) {
+    recv.copy_from(combine_all(x, op, all));
     spread(x, recv);
-    x.wait().await;
-    Ok(())
 }
 
 /// Each rank is the centre for a share of the items. Shares are small enough to go eagerly and stay

@@ -22,6 +22,16 @@ use crate::{Error, Process};
 /// A direct copy of less does not make up for its system calls, even if the bytes are in the cache.
 const SHORTEST_REPEAT: usize = 128 << 10;
 
+/// Whether a direct copy beats the ring from a distant sender that would help.
+fn suits_direct(len: usize, presence: Presence, is_repeat: bool) -> bool {
+    match len {
+        ..SHORTEST_REPEAT => false,
+        // Both cores have work, so one copy from memory beats two.
+        _ if outgrows_cache(len) && presence == Presence::Busy => true,
+        _ => is_repeat && len <= LARGEST_CACHED,
+    }
+}
+
 /// The sender's end.
 impl State {
     /// False if the transport is full.
@@ -225,16 +235,10 @@ impl State {
         presence: Presence,
         is_repeat: bool,
     ) -> bool {
-        let suits_direct = match len {
-            ..SHORTEST_REPEAT => false,
-            // Both cores have work, so one copy from memory beats two.
-            _ if outgrows_cache(len) && presence == Presence::Busy => true,
-            _ => is_repeat && len <= LARGEST_CACHED,
-        };
         let has_choice = presence != Presence::Absent && self.transport.favours_frames(from);
         len >= self.config.direct_threshold
             // Near by, the ring beats the kernel's copy even at its best.
-            && (!has_choice || suits_direct && self.transport.is_distant(from))
+            && (!has_choice || suits_direct(len, presence, is_repeat) && self.transport.is_distant(from))
             && self.transport.is_direct(from)
     }
 
@@ -253,5 +257,19 @@ impl State {
             return;
         }
         self.send_control(key.process(), Kind::Recalled, recall);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_direct_copy_is_for_cached_repeats_and_for_the_longest_of_a_busy_sender() {
+        let lengths = [(128 << 10) - 1, 128 << 10, 8 << 20, (8 << 20) + 1];
+        let ways = |presence, is_repeat| lengths.map(|len| suits_direct(len, presence, is_repeat));
+        assert_eq!(ways(Presence::Idle, false), [false; 4]);
+        assert_eq!(ways(Presence::Idle, true), [false, true, true, false]);
+        assert_eq!(ways(Presence::Busy, true), [false, true, true, true]);
     }
 }

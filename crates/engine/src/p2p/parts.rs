@@ -47,6 +47,13 @@ impl State {
         self.transport.fragment(to, if overlaps { size } else { u32::MAX as usize })
     }
 
+    /// Whether a message of `size` from a busy peer on this host comes at once, in a single frame.
+    #[inline]
+    pub(crate) fn is_one_long_frame(&self, peer: Process, size: usize) -> bool {
+        size <= self.config.eager_limit.min(self.fragment(peer, size, Presence::Busy))
+            && self.transport.favours_frames(peer)
+    }
+
     pub(super) fn fragment_of(&self, to: Process, send: u32) -> usize {
         let request = &self.requests[send];
         self.fragment(to, request.region.len(), request.presence)

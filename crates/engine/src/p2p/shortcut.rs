@@ -6,6 +6,7 @@ use muster_transport::Burst;
 use super::peer::cost;
 use super::wire::{Header, Kind};
 use super::{Arrival, Class, Envelope, Key};
+use crate::buffer::SideCopy;
 use crate::coll::Signature;
 use crate::engine::BATCH;
 use crate::request::Phase;
@@ -120,6 +121,33 @@ impl State {
         })?;
         self.repay(envelope.key.process(), envelope.size);
         Ok(number)
+    }
+
+    /// Likewise from one sender, and makes the copy: in pieces until the message comes, and then
+    /// beside that one's. False if the message needs a request, and the copy may not be complete.
+    #[inline]
+    pub(crate) fn receive_beside(
+        &mut self,
+        key: Key,
+        signature: Signature,
+        buffer: &Buffer,
+        copy: &mut SideCopy,
+        polls: u32,
+    ) -> bool {
+        loop {
+            let polls = if copy.is_done() { polls } else { 1 };
+            let outcome = self.intercept(key, polls, |envelope, payload| {
+                ((envelope.signature, envelope.size) == (signature, buffer.size()))
+                    .then(|| copy.finish_beside(payload))
+            });
+            match outcome {
+                Ok(()) => break,
+                Err(Miss::NotYet) if !copy.is_done() => copy.advance(),
+                Err(_) => return false,
+            }
+        }
+        self.repay(key.process(), buffer.size());
+        true
     }
 
     /// [`Engine::take_successes`] for as long as each request is the oldest receive, and the next

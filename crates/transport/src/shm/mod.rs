@@ -48,7 +48,8 @@ struct Peer {
     writer: Option<Box<Writer<MappedRing>>>,
     shuttles: Option<Box<Shuttles>>,
     access: Access,
-    has_reader: bool,
+    /// Its place in `readers`.
+    reader: Option<usize>,
     known_dead: bool,
 }
 
@@ -342,10 +343,16 @@ impl Transport for SharedMemory {
 
     fn favour(&mut self, peer: Process) {
         // The burst goes on, so that the others still get their turns.
-        if let Some(turn) = self.readers.iter().position(|&(from, _)| from == peer) {
+        if let Some(turn) = self.peers[peer.index()].reader {
             self.release();
             self.turn = turn;
         }
+    }
+
+    fn will_trade(&mut self, peer: Process) {
+        let Peer { reader, writer, .. } = &self.peers[peer.index()];
+        reader.inspect(|&reader| self.readers[reader].1.read_ahead(0));
+        writer.as_ref().inspect(|writer| cache::will_write(writer.next_slot()));
     }
 
     fn is_direct(&mut self, peer: Process) -> bool {

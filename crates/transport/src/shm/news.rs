@@ -36,11 +36,11 @@ impl SharedMemory {
                 (peer.known_dead, peer.access) = (true, Access::Denied);
                 self.dying.push(rank);
             }
-            if !peer.has_reader
+            if peer.reader.is_none()
                 && self.segment.opened(self.me)[rank.index()].load(Ordering::Acquire)
             {
-                peer.has_reader = true;
-                // SAFETY: only `me` reads this ring, and `has_reader` keeps it to one reader.
+                peer.reader = Some(self.readers.len());
+                // SAFETY: only `me` reads this ring, and `peer.reader` keeps it to one reader.
                 let ring = unsafe { self.segment.ring(rank, self.me) };
                 self.readers.push((rank, Reader::new(ring)));
             }

@@ -1,5 +1,10 @@
 //! Copies of payloads.
 
+#[cfg(target_arch = "x86_64")]
+mod lanes;
+#[cfg(test)]
+mod tests;
+
 use crate::MIN_FRAGMENT;
 
 /// Up to this size glibc copies with vector instructions, and not with `rep movsb`.
@@ -52,7 +57,7 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
         return unsafe { copy_string(from, to, len) };
     } else if std::arch::is_x86_feature_detected!("avx2") {
         // SAFETY: the CPU can, and the caller's promise is the same.
-        return unsafe { copy_in_lanes(from, to, len) };
+        return unsafe { lanes::copy(from, to, len) };
     }
     // SAFETY: the caller's promise is the same.
     unsafe { from.copy_to_nonoverlapping(to, len) }
@@ -77,55 +82,47 @@ unsafe fn copy_string(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Copies two halves side by side, so that two of the CPU's prefetchers are at work. More lanes
-/// crowd the sets of its nearest cache.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-unsafe fn copy_in_lanes(from: *const u8, to: *mut u8, len: usize) {
-    const LANES: usize = 2;
-    const STEP: usize = 128;
-    let head = to.addr().wrapping_neg() % 64;
-    let lane = (len - head) / (LANES * STEP) * STEP;
-    let tail = head + LANES * lane;
-    // SAFETY: the head, the lanes and the tail make up the range, which is longer than the head.
-    unsafe {
-        from.copy_to_nonoverlapping(to, 64);
-        for at in (head..head + lane).step_by(STEP) {
-            for at in (0..LANES).map(|index| at + index * lane) {
-                from.add(at).copy_to_nonoverlapping(to.add(at), STEP);
-            }
-        }
-        from.add(tail).copy_to_nonoverlapping(to.add(tail), len - tail);
+/// A copy that has yet to be made.
+#[derive(Clone, Copy)]
+pub struct Move {
+    pub from: *const u8,
+    pub to: *mut u8,
+    pub len: usize,
+}
+
+impl Move {
+    /// Cuts up to `most` bytes off the front.
+    #[inline(always)]
+    pub fn take(&mut self, most: usize) -> Self {
+        let (Self { from, to, .. }, len) = (*self, self.len.min(most));
+        *self =
+            Self { from: from.wrapping_add(len), to: to.wrapping_add(len), len: self.len - len };
+        Self { from, to, len }
+    }
+
+    /// # Safety
+    /// As for `copy_nonoverlapping`.
+    #[inline(always)]
+    pub unsafe fn copy(self) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { copy(self.from, self.to, self.len) }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    fn check(lengths: impl IntoIterator<Item = usize>, copy: unsafe fn(*const u8, *mut u8, usize)) {
-        let source: Vec<u8> = (0..5 * 4096).map(|index| (1 + index % 251) as u8).collect();
-        for len in lengths {
-            for shift in 0..4096 {
-                let mut target = vec![255; 4096 + len + 1];
-                // SAFETY: both have `len` bytes there.
-                unsafe { copy(source.as_ptr(), target[shift..].as_mut_ptr(), len) };
-                assert_eq!(target[shift..shift + len], source[..len]);
-                assert_eq!(target[shift + len], 255);
-                assert!(target[..shift].last().is_none_or(|&before| before == 255));
-            }
-        }
-    }
-
-    #[test]
-    fn every_length_and_distance_copies_exactly_its_bytes() {
-        check((0..=33).chain([2048, 2049, 4096, 10_000]), super::copy);
-    }
-
+/// Makes two copies, of which the first reads another core's cache. The second fills its waits.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`, for each. Neither writes what the other reads or writes.
+#[inline]
+pub unsafe fn copy_both(far: Move, near: Move) {
     #[cfg(target_arch = "x86_64")]
-    #[test]
-    fn so_do_the_ways_that_other_processors_take() {
-        check([0, 1, 2049, 4096, 10_000], super::copy_string);
-        if std::arch::is_x86_feature_detected!("avx2") {
-            check([2049, 4096, 10_000], super::copy_in_lanes);
-        }
+    if far.len.min(near.len) > SHORT
+        && !crate::cpu::Tuning::of_this_cpu().copies_strings
+        && std::arch::is_x86_feature_detected!("avx2")
+    {
+        // SAFETY: the CPU can, both are long enough, and the caller's promise is the same.
+        return unsafe { lanes::copy_both(far, near) };
     }
+    // SAFETY: the caller's promise is the same.
+    unsafe { [far, near].into_iter().for_each(|it| it.copy()) }
 }
