@@ -242,13 +242,15 @@ __attribute__((target_clones("avx2", "default")))
 static void copy_in_lanes(char *to, const char *from, int len, int own) {
     char *own_to = in + len;
     const char *own_from = out + len;
-    require(len % (2 * STEP) == 0, "a bare copy takes a multiple of 1 KiB");
-    for (int at = 0, half = len / 2; at < half; at += STEP) {
+    int half = len / (2 * STEP) * STEP, rest = len - 2 * half;
+    for (int at = 0; at < half; at += STEP) {
         copy_step(to + at, from + at);
         if (own) copy_step(own_to + 2 * at, own_from + 2 * at);
         copy_step(to + half + at, from + half + at);
         if (own) copy_step(own_to + 2 * at + STEP, own_from + 2 * at + STEP);
     }
+    if (rest) memcpy(to + 2 * half, from + 2 * half, (size_t)rest);
+    if (rest && own) memcpy(own_to + 2 * half, own_from + 2 * half, (size_t)rest);
 }
 
 /* No MPI: two copies through shared memory, in quarters so that they overlap. A rank sends in the

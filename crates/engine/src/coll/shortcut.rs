@@ -7,7 +7,7 @@ use super::{Collective, Exchange, Reduction, Root, star};
 use crate::buffer::SideCopy;
 use crate::{Blocks, Buffer, Result};
 
-/// Beyond this a rank's own copies should overlap those of others.
+/// Beyond this it pays to let a rank's own copies overlap those of others.
 const SHORT: usize = 4 << 10;
 
 impl Exchange<'_> {
@@ -20,9 +20,8 @@ impl Exchange<'_> {
         match call {
             Collective::Barrier if self.levels().is_none() => match self.favours_star(0) {
                 false => Some(self.disseminate()),
-                true => {
-                    (self.rank > 0).then(|| self.ask_centre(&Buffer::empty(), &Buffer::empty()))
-                }
+                true if self.rank == 0 => None,
+                true => Some(self.ask_centre(&Buffer::empty(), &Buffer::empty())),
             },
             Collective::Allreduce { send, recv, op: op @ Reduction::Predefined(_) } => {
                 let send = send.as_ref().unwrap_or(recv);
@@ -40,14 +39,14 @@ impl Exchange<'_> {
                     .then(|| self.pass_down(buffer, *root))
             }
             Collective::Alltoall { send: Some(send), recv } if self.size == 2 => {
-                self.trade_blocks(&send.get(self.rank), &send.get(self.rank ^ 1), recv)
+                self.trade_blocks(&send.get(self.rank), Some(&send.get(self.rank ^ 1)), recv)
             }
             Collective::Allgather { send: Some(send), recv }
                 if self.size == 2
                     && recv.equal_size() == Some(send.size())
                     && self.levels().is_none() =>
             {
-                self.trade_blocks(send, send, recv)
+                self.trade_blocks(send, None, recv)
             }
             _ => None,
         }
@@ -67,18 +66,24 @@ impl Exchange<'_> {
         self.result()
     }
 
-    /// Between two ranks. A long block of its own is copied while the other's is awaited or fetched.
+    /// Between two ranks. With none `given`, each sends the block that it keeps. A long one is copied
+    /// while the other's is awaited or fetched.
     #[inline(never)]
-    fn trade_blocks(&mut self, kept: &Buffer, given: &Buffer, recv: &Blocks) -> Option<Result<()>> {
+    fn trade_blocks(
+        &mut self,
+        kept: &Buffer,
+        given: Option<&Buffer>,
+        recv: &Blocks,
+    ) -> Option<Result<()>> {
         let (size, other) = (recv.equal_size()?, self.rank ^ 1);
         let (own, room, peer) = (recv.get(self.rank), recv.get(other), self.member(other));
         if size <= SHORT {
             self.copy(kept, &own);
-            self.block_on_sendrecv(other, given, other, &room);
+            self.block_on_sendrecv(other, given.unwrap_or(&own), other, &room);
         } else {
             let suits = self.engine.with(|state| state.is_one_long_frame(peer, size));
             let copy = SideCopy::new(kept, &own, &room).filter(|_| suits)?;
-            self.post_send(peer, given);
+            self.post_send(peer, given.unwrap_or(kept));
             self.recv_beside(peer, &room, copy);
             self.block_on_pending();
         }

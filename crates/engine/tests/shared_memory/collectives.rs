@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use muster_datatype::{Kernel, Op};
 use muster_engine::coll::{Collective, Reduction, Root};
-use muster_engine::{Blocks, Engine, Error, Process, Result, Status};
+use muster_engine::{Blocks, Buffer, Config, Engine, Error, Process, Result, Source, Status};
 use muster_transport::shm::{Segment, create_segment};
 
-use crate::{engines, engines_in, lend};
+use crate::{engines, engines_in, engines_with, lend};
 
 /// In words. They lie on both sides of the limits of a star, a short block, a frame and an eager message.
 const LENGTHS: [u64; 11] = [0, 1, 5, 256, 257, 512, 513, 1024, 1025, 2048, 2049];
@@ -110,14 +110,42 @@ fn trade(
 }
 
 #[test]
-fn a_long_block_that_is_there_already_gives_its_credit_back() {
+fn a_long_block_that_is_there_already_needs_no_request_and_gives_its_credit_back() {
     // A sender's share is enough for three blocks.
     let pair = engines::<2>(100_000);
+    let is_eager = || assert_eq!(pair[1].counters().announced_total, 0);
     for len in [513, 2047, 2048].repeat(5) {
         let expected = (0..2).flat_map(|rank| (0..len as u64).map(move |at| at << 1 | rank));
-        assert!(trade(&pair, [len; 2], || {}).unwrap().into_iter().eq(expected));
+        assert!(trade(&pair, [len; 2], is_eager).unwrap().into_iter().eq(expected));
     }
-    assert_eq!(pair.map(|it| it.counters().announced_total), [0, 0]);
+    // An id tells how often its place has been used.
+    let next_id = |it: &Engine| it.irecv(it.world(), Source::Any, None, &Buffer::empty()).unwrap();
+    assert_eq!(next_id(&pair[0]), next_id(&engines::<1>(0)[0]));
+}
+
+/// The standard forbids it, but `sendbuf == recvbuf` comes to that at rank 1.
+#[test]
+fn an_allgather_may_send_from_the_room_of_the_other_block() {
+    // Rank 1 announces its block, which is read once that of rank 0 has landed.
+    let limit = |it: &Config| if it.process == Process(0) { it.eager_limit } else { 0 };
+    let adjust = |it| Config { eager_limit: limit(&it), crowded: true, ..it };
+    let pair = engines_with::<2>(&create_segment(2).unwrap(), adjust);
+    let take_part = |rank: u64, engine: &Engine| {
+        [500, 1000].map(|len| {
+            let mut all = vec![rank; 2 * len];
+            lend(&mut all, |all| {
+                let other = 1 - rank as usize;
+                let send = Some(all.items(other * len..(other + 1) * len));
+                let call = Collective::Allgather { send, recv: Blocks::Equal { all, each: len } };
+                engine.collective(engine.world(), &call).unwrap();
+            });
+            all.into_iter().eq((0..2 * len).map(|at| (at / len) as u64))
+        })
+    };
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| take_part(0, &pair[0]));
+        assert_eq!([take_part(1, &pair[1]), first.join().unwrap()], [[true; 2]; 2]);
+    });
 }
 
 #[test]
