@@ -38,7 +38,9 @@ impl Exchange<'_> {
                 matches!(Route::of(self, buffer), Route::Tree)
                     .then(|| self.pass_down(buffer, *root))
             }
-            Collective::Alltoall { send: Some(send), recv } if self.size == 2 => {
+            Collective::Alltoall { send: Some(send), recv: recv @ Blocks::Equal { .. } }
+                if self.size == 2 =>
+            {
                 self.trade_blocks(&send.get(self.rank), Some(&send.get(self.rank ^ 1)), recv)
             }
             Collective::Allgather { send: Some(send), recv }
@@ -81,8 +83,10 @@ impl Exchange<'_> {
             self.copy(kept, &own);
             self.block_on_sendrecv(other, given.unwrap_or(&own), other, &room);
         } else {
-            let suits = self.engine.with(|state| state.is_one_long_frame(peer, size));
-            let copy = SideCopy::new(kept, &own, &room).filter(|_| suits)?;
+            if !self.engine.with(|state| state.is_one_long_frame(peer, size)) {
+                return None;
+            }
+            let copy = SideCopy::new(kept, &own, &room)?;
             self.post_send(peer, given.unwrap_or(kept));
             self.recv_beside(peer, &room, copy);
             self.block_on_pending();

@@ -236,9 +236,10 @@ impl State {
         is_repeat: bool,
     ) -> bool {
         let has_choice = presence != Presence::Absent && self.transport.favours_frames(from);
+        let suits = suits_direct(len, presence, is_repeat);
         len >= self.config.direct_threshold
             // Near by, the ring beats the kernel's copy even at its best.
-            && (!has_choice || suits_direct(len, presence, is_repeat) && self.transport.is_distant(from))
+            && (!has_choice || suits && self.transport.is_distant(from))
             && self.transport.is_direct(from)
     }
 

@@ -3,16 +3,22 @@
 use std::sync::atomic::Ordering;
 
 use super::ring::Reader;
-use super::{Access, SharedMemory};
+use super::{Access, Peer, SharedMemory};
 use crate::Process;
+
+impl Peer {
+    /// False if it was known to be dead.
+    fn bury(&mut self) -> bool {
+        self.access = Access::Denied;
+        !std::mem::replace(&mut self.known_dead, true)
+    }
+}
 
 impl SharedMemory {
     /// Takes a rank for dead, whether or not the segment says so yet.
     pub(crate) fn bury(&mut self, rank: Process) {
         self.read_news();
-        let peer = &mut self.peers[rank.index()];
-        if !peer.known_dead {
-            (peer.known_dead, peer.access) = (true, Access::Denied);
+        if self.peers[rank.index()].bury() {
             self.dying.push(rank);
         }
     }
@@ -32,8 +38,7 @@ impl SharedMemory {
     fn read_news(&mut self) {
         for (rank, peer) in self.segment.ranks().zip(&mut self.peers) {
             // Death first: a ring that the peer opened with its last breath is then seen too.
-            if !peer.known_dead && self.segment.mailbox(rank).dead.load(Ordering::Acquire) {
-                (peer.known_dead, peer.access) = (true, Access::Denied);
+            if self.segment.mailbox(rank).dead.load(Ordering::Acquire) && peer.bury() {
                 self.dying.push(rank);
             }
             if peer.reader.is_none()
