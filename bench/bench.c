@@ -366,12 +366,25 @@ static void open_wire(void) {
     close(own);
 }
 
+/* Moves what it can of the bytes after `done`, and returns how many are done then. */
+static size_t try_wire(int sends, size_t done, size_t longest) {
+    size_t left = (size_t)bytes - done;
+    if (left == 0) return done;
+    ssize_t moved = sends ? send(wire, out + done, MIN(left, longest), MSG_DONTWAIT)
+                          : recv(wire, in + done, left, MSG_DONTWAIT);
+    require(moved > 0 || (moved < 0 && errno == EAGAIN), "the socket has failed");
+    return done + (moved > 0 ? (size_t)moved : 0);
+}
+
 static void over_wire(int sends, size_t longest) {
-    for (size_t done = 0, all = (size_t)bytes; done < all;) {
-        ssize_t moved = sends ? send(wire, out + done, MIN(all - done, longest), MSG_DONTWAIT)
-                              : recv(wire, in + done, all - done, MSG_DONTWAIT);
-        require(moved > 0 || (moved < 0 && errno == EAGAIN), "the socket has failed");
-        done += moved > 0 ? (size_t)moved : 0;
+    for (size_t done = 0; done < (size_t)bytes;) done = try_wire(sends, done, longest);
+}
+
+/* Both ways at once: the traffic of an allreduce between two, with no sums. */
+static void socket_duplex(void) {
+    for (size_t sent = 0, got = 0; MIN(sent, got) < (size_t)bytes;) {
+        sent = try_wire(1, sent, SIZE_MAX);
+        got = try_wire(0, got, SIZE_MAX);
     }
 }
 
@@ -408,6 +421,7 @@ static const struct kernel {
     {"relay", relay, 2, 1, 1},            {"trade", trade, 1, 2, 1},
     {"rewrite", rewrite, 2, 1, 1},        {"deal", deal, 1, 0, 1},
     {"queue", queue, WINDOW, WINDOW, 1},  {"pieces", socket_pieces, 2, 1, 1},
+    {"duplex", socket_duplex, 1, 1, 1},
 #ifdef HAS_ULFM
     {"agree", agree, 1, 1, 0},            {"shrink", shrink_free, 1, 1, 0},
 #endif
@@ -452,7 +466,8 @@ static double measure(const struct kernel *kernel) {
     if (in_file) open_file();
     if (in_window) open_window();
     if (kernel->run == attach) open_source();
-    if ((kernel->run == socket_pingpong || kernel->run == socket_pieces) && wire < 0) open_wire();
+    int on_wire = kernel->run == socket_pingpong || kernel->run == socket_pieces || kernel->run == socket_duplex;
+    if (on_wire && wire < 0) open_wire();
     long runs = 1;
     double time = timed(kernel, runs);
     while ((time = timed(kernel, runs)) < WARM_SECONDS) runs *= 2;

@@ -89,7 +89,7 @@ impl FromStr for Row {
             }
             "write" | "read" => Section::Files,
             "line" | "queue" | "memcpy" | "relay" | "trade" | "deal" | "attach" | "socket"
-            | "pieces" | "turns" => Section::Hardware,
+            | "pieces" | "duplex" | "turns" => Section::Hardware,
             _ => Section::Other,
         };
         let setup = match (kernel, over_tcp) {
